@@ -1,0 +1,121 @@
+"""The one event layout, and conversion to it."""
+
+from numbers import Integral
+
+import numpy as np
+
+from evpose.errors import EventError
+from evpose.jit import kernel
+
+#: Microseconds, pixels from the top left, and 1 for ON.
+EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
+
+MAX_SENSOR_SIDE = 4096
+MAX_TIME_US = 2**62
+
+Size = tuple[int, int]
+
+_FIELD_NAMES = {
+    "t": ("t", "ts", "timestamp", "time"),
+    "x": ("x",),
+    "y": ("y",),
+    "p": ("p", "polarity", "pol", "on"),
+}
+_FIELD_RANGES = {"t": (-MAX_TIME_US, MAX_TIME_US), "x": (0, 65535), "y": (0, 65535), "p": (-1, 1)}
+
+
+def as_events(array: np.ndarray) -> np.ndarray:
+    """Return `array` in `EVENT_DTYPE`, converting by field name. OFF may be 0 or -1."""
+    if not isinstance(array, np.ndarray) or array.ndim != 1 or array.dtype.names is None:
+        found = (
+            f"an array of {array.dtype} with shape {array.shape}"
+            if isinstance(array, np.ndarray)
+            else type(array).__name__
+        )
+        raise EventError(
+            f"Events must be a one-dimensional structured array with fields t, x, y and p, "
+            f"not {found}. Build one with numpy.zeros(count, evpose.EVENT_DTYPE)."
+        )
+    if array.dtype == EVENT_DTYPE:
+        return array
+    events = np.empty(len(array), EVENT_DTYPE)
+    for field in _FIELD_NAMES:
+        column = _column(array, field)
+        events[field] = column > 0 if field == "p" else column
+    return events
+
+
+def _column(array: np.ndarray, field: str) -> np.ndarray:
+    names = array.dtype.names or ()
+    matches = [name for name in names if name.lower() in _FIELD_NAMES[field]]
+    if len(matches) != 1:
+        raise EventError(
+            f"Events need exactly one field for '{field}', but theirs are {', '.join(names)}. "
+            "Name them t, x, y and p."
+        )
+    column = array[matches[0]]
+    if column.dtype.kind not in "biuf" or column.ndim != 1:
+        raise EventError(f"Event field '{matches[0]}' must hold one number for each event.")
+    if len(column) == 0:
+        return column
+    if column.dtype.kind == "f" and not np.array_equal(column, np.rint(column)):
+        fix = "Give times in whole microseconds, not seconds." if field == "t" else "Round them."
+        raise EventError(f"Event field '{matches[0]}' holds values that are not whole. {fix}")
+    lowest, highest = _FIELD_RANGES[field]
+    for value in (column.min().item(), column.max().item()):
+        if not lowest <= value <= highest:
+            raise EventError(
+                f"Event field '{matches[0]}' holds {value}, outside {lowest} to {highest}. "
+                "Check that the fields are not mixed up."
+            )
+    return column
+
+
+def check_size(size: Size) -> Size:
+    """Return a sensor's (width, height) as plain integers."""
+    if len(size) != 2 or not all(
+        isinstance(side, Integral | float) and 16 <= side <= MAX_SENSOR_SIDE and side == int(side)
+        for side in size
+    ):
+        raise EventError(
+            f"A sensor's size is (width, height), whole numbers from 16 to {MAX_SENSOR_SIDE}, "
+            f"not {size}."
+        )
+    return int(size[0]), int(size[1])
+
+
+def check_events(events: np.ndarray, size: Size, not_before_us: int, origin: str) -> None:
+    """Raise unless the events lie on the sensor and run forwards from `not_before_us`."""
+    index = _first_bad_event(events, size[0], size[1], not_before_us)
+    if index < 0:
+        return
+    t, x, y, p = events[index].item()
+    if x >= size[0] or y >= size[1]:
+        raise EventError(
+            f"{origin} has an event at x={x}, y={y}, outside its {size[0]}×{size[1]} sensor. "
+            "Check the sensor's size, and that x is the column and y the row."
+        )
+    if p > 1:
+        raise EventError(
+            f"{origin} has an event with polarity {p}. Use 1 for ON and 0 for OFF, "
+            "or -1 for OFF in a signed field."
+        )
+    if abs(t) > MAX_TIME_US:
+        raise EventError(f"{origin} has an event at t={t}. Times are microseconds.")
+    previous = int(events["t"][index - 1]) if index else not_before_us
+    raise EventError(
+        f"{origin}: time runs backwards, from {previous} to {t} µs. Give events in order of time, "
+        "and start a new Tracker if the camera's clock was reset."
+    )
+
+
+@kernel
+def _first_bad_event(events: np.ndarray, width: int, height: int, previous: int) -> int:
+    for index in range(len(events)):
+        event = events[index]
+        if event.x >= width or event.y >= height or event.p > 1:
+            return index
+        if event.t < previous or event.t > MAX_TIME_US:
+            return index
+        previous = event.t
+    return -1

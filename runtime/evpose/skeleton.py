@@ -1,0 +1,32 @@
+"""The 13 joints of a pose. They are DHP19's skin markers, not joint centres."""
+
+import numpy as np
+
+JOINTS = (
+    "head",
+    "right_shoulder",
+    "left_shoulder",
+    "right_elbow",
+    "left_elbow",
+    "right_hip",
+    "left_hip",
+    "right_hand",
+    "left_hand",
+    "right_knee",
+    "left_knee",
+    "right_foot",
+    "left_foot",
+)
+JOINT_COUNT = len(JOINTS)
+
+#: Each joint's counterpart on the other side of the body.
+MIRROR = np.array([0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11])
+
+#: Pairs of joints that stay about the same distance apart, from the trunk outwards.
+BONES = np.array(
+    [
+        *([1, 2], [5, 6], [1, 5], [2, 6], [1, 0], [2, 0]),
+        *([1, 3], [2, 4], [3, 7], [4, 8]),
+        *([5, 9], [6, 10], [9, 11], [10, 12]),
+    ]
+)

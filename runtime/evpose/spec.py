@@ -1,0 +1,52 @@
+"""The forms of input that a detector can ask for. They travel in its checkpoint and bundle."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class SurfaceSpec:
+    """A square crop round the person, with a channel of fading event counts per time scale."""
+
+    kind: ClassVar[str] = "surfaces"
+    dtype: ClassVar[type] = np.uint8
+
+    side: int = 128
+    fade_ms: tuple[float, float, float, float] = (20.0, 80.0, 350.0, 1500.0)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.side, self.side, len(self.fade_ms)
+
+
+@dataclass(frozen=True)
+class PointSpec:
+    """The newest events of the whole view as points (x, y, t_avg, p_acc, e_cnt), by time slice."""
+
+    kind: ClassVar[str] = "points"
+    dtype: ClassVar[type] = np.float32
+
+    events: int = 7500
+    slices: int = 4
+    points: int = 2048
+    edge_gain: float = 0.5
+    grid: tuple[int, int] = (346, 260)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.slices, self.points // self.slices, 5
+
+
+InputSpec = SurfaceSpec | PointSpec
+
+
+def spec_to_dict(spec: InputSpec) -> dict[str, Any]:
+    return {"kind": spec.kind, **asdict(spec)}
+
+
+def spec_from_dict(stored: dict[str, Any]) -> InputSpec:
+    forms: dict[str, Any] = {SurfaceSpec.kind: SurfaceSpec, PointSpec.kind: PointSpec}
+    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+    return forms[fields.pop("kind")](**fields)

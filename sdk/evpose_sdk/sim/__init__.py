@@ -1,0 +1,1 @@
+"""Simulates what event cameras see of people, with the true pose."""

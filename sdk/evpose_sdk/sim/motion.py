@@ -1,0 +1,85 @@
+"""A motion is an array (frames, 21, 3) of joint centres at 60 Hz, in metres, with z up."""
+
+import numpy as np
+
+RATE_HZ = 60
+
+_SIDE = ("shoulder", "elbow", "wrist", "fingers", "hip", "knee", "ankle", "toe")
+BODY_JOINTS = (
+    *("pelvis", "spine", "neck", "head", "head_top"),
+    *(f"{side}_{joint}" for side in ("left", "right") for joint in _SIDE),
+)
+PELVIS, SPINE, NECK, HEAD, HEAD_TOP = range(5)
+# Each of these indexes (left, right).
+SHOULDERS, ELBOWS, WRISTS, FINGERS, HIPS, KNEES, ANKLES, TOES = (
+    np.array([5 + index, 13 + index]) for index in range(8)
+)
+PARENTS = np.array([0, 0, 1, 2, 3, 2, 5, 6, 7, 0, 9, 10, 11, 2, 13, 14, 15, 0, 17, 18, 19])
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
+
+
+def markers(motion: np.ndarray) -> np.ndarray:
+    """Where a pose's 13 skin markers sit on the body: (frames, 13, 3)."""
+    up = unit(motion[:, NECK] - motion[:, PELVIS])[:, None]
+    head = motion[:, NECK] + 0.29 * unit(motion[:, HEAD_TOP] - motion[:, NECK])
+    pairs = (
+        motion[:, SHOULDERS] + 0.06 * up,
+        motion[:, ELBOWS],
+        motion[:, HIPS] + 0.10 * up,
+        motion[:, WRISTS],
+        motion[:, KNEES],
+        (motion[:, ANKLES] + motion[:, TOES]) / 2,
+    )
+    return np.concatenate([head[:, None], *(pair[:, ::-1] for pair in pairs)], axis=1)
+
+
+def to_bones(motion: np.ndarray) -> np.ndarray:
+    return motion - motion[:, PARENTS]
+
+
+def from_bones(root: np.ndarray, bones: np.ndarray) -> np.ndarray:
+    motion = np.empty_like(bones)
+    motion[:, PELVIS] = root
+    for joint in range(1, len(PARENTS)):
+        motion[:, joint] = motion[:, PARENTS[joint]] + bones[:, joint]
+    return motion
+
+
+def heading(motion: np.ndarray) -> np.ndarray:
+    """The direction that the body faces in each frame, in radians from x towards y."""
+    left = sum(motion[:, pair[0]] - motion[:, pair[1]] for pair in (SHOULDERS, HIPS))
+    return np.unwrap(np.arctan2(left[:, 1], left[:, 0])) - np.pi / 2
+
+
+def placed(motion: np.ndarray, at: np.ndarray, turn: float) -> np.ndarray:
+    """Turn a motion about the vertical, and put the middle of its path on the floor point `at`."""
+    middle = np.append(motion[:, PELVIS, :2].mean(axis=0), 0)
+    cos, sin = np.cos(turn), np.sin(turn)
+    rotation = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    return (motion - middle) @ rotation.T + np.append(at[:2], 0)
+
+
+def at_frames(track: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Interpolate along the first axis. Before the start and past the end, nothing moves."""
+    frames = np.clip(frames, 0, len(track) - 1)
+    before = frames.astype(int)
+    after = np.minimum(before + 1, len(track) - 1)
+    share = (frames - before).reshape(-1, *[1] * (track.ndim - 1))
+    return track[before] + (track[after] - track[before]) * share
+
+
+def with_other_build(motion: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The same movement, made by a person of other proportions."""
+    scales = np.ones(len(PARENTS))
+    scales[[SPINE, NECK]] = rng.uniform(0.92, 1.08)
+    scales[HIPS] = rng.uniform(0.9, 1.3)
+    scales[SHOULDERS] = rng.uniform(0.85, 1.12)
+    scales[ELBOWS] = rng.uniform(0.9, 1.08)
+    forearm = np.linalg.norm(to_bones(motion[:1])[0, WRISTS[0]])
+    scales[WRISTS] = rng.uniform(min(forearm, 0.22), 0.29) / forearm
+    legs = scales[KNEES] = scales[ANKLES] = rng.uniform(0.92, 1.08)
+    rebuilt = from_bones(motion[:, PELVIS] * legs, to_bones(motion) * scales[:, None])
+    return rebuilt * rng.uniform(0.88, 1.1)
