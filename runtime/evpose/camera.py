@@ -1,14 +1,14 @@
 """One calibrated camera: a pinhole with OpenCV's lens models."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from evpose.errors import EventError, RigError
 from evpose.events import Size, check_size
-from evpose.jit import kernel
+from evpose.jit import Record, kernel
 
 _COEFFICIENT_COUNTS = {"radtan": (0, 4, 5, 8), "fisheye": (4,)}
 
@@ -37,6 +37,8 @@ class Camera:
     world_to_camera: np.ndarray
     distortion: np.ndarray = field(default_factory=lambda: np.zeros(0))
     distortion_model: str = "radtan"
+    #: False where a calibration gives no size, and `size` is a guess from its matrix.
+    size_stated: bool = True
 
     def __post_init__(self) -> None:
         try:
@@ -52,6 +54,27 @@ class Camera:
         ):
             object.__setattr__(self, name, self._numbers(name, shapes))
         self._check_geometry()
+
+    @classmethod
+    def guessed(cls, size: Size, field_of_view_deg: float = 55.0) -> "Camera":
+        """A camera at the origin without distortion, that sees so many degrees across."""
+        width, height = size
+        focal = width / 2 / math.tan(math.radians(field_of_view_deg) / 2)
+        matrix = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
+        return cls("camera", size, matrix, np.eye(4))
+
+    def resized(self, size: Size) -> "Camera":
+        """The same lens and height of view, on a sensor with other pixels."""
+        scale = size[1] / self.size[1]
+        matrix = np.diag([scale, scale, 1.0]) @ self.matrix
+        matrix[:2, 2] += (np.array(size) - 1 - scale * (np.array(self.size) - 1)) / 2
+        return replace(self, size=size, matrix=matrix)
+
+    def moved(self, new_from_old: np.ndarray, scale: float = 1.0) -> "Camera":
+        """The same camera in a world whose lengths are scaled, and which is then transformed."""
+        pose = self.world_to_camera.copy()
+        pose[:3, 3] *= scale
+        return replace(self, world_to_camera=pose @ np.linalg.inv(new_from_old))
 
     def _error(self, problem: str) -> RigError:
         return RigError(f"Camera '{self.name}': {problem}")
@@ -113,12 +136,19 @@ class Camera:
         project_points(self.optics[0], points.reshape(-1, 3), pixels.reshape(-1, 2))
         return pixels
 
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """Raw pixels (..., 2) to the unit directions (..., 3) in the world that they look in."""
+        points = np.array(pixels, np.float64, order="C")
+        rays = np.empty((*points.shape[:-1], 3))
+        cast_rays(self.optics[0], points.reshape(-1, 2), rays.reshape(-1, 3))
+        return rays
+
 
 @kernel
-def _distort(optics: np.void, x: float, y: float) -> tuple[float, float]:
-    k = optics["distortion"]
+def _distort(optics: Record, x: float, y: float) -> tuple[float, float]:
+    k = optics.distortion
     r2 = x * x + y * y
-    if optics["fisheye"]:
+    if optics.fisheye:
         radius = math.sqrt(r2) + 1e-12
         angle = math.atan(radius)
         a2 = angle * angle
@@ -133,7 +163,7 @@ def _distort(optics: np.void, x: float, y: float) -> tuple[float, float]:
 
 
 @kernel
-def _undistort(optics: np.void, seen_x: float, seen_y: float) -> tuple[float, float]:
+def _undistort(optics: Record, seen_x: float, seen_y: float) -> tuple[float, float]:
     """Invert `_distort` by Newton's method, or get as near as the lens model reaches."""
     step = 1e-6
     x, y = seen_x, seen_y
@@ -156,8 +186,8 @@ def _undistort(optics: np.void, seen_x: float, seen_y: float) -> tuple[float, fl
 
 
 @kernel
-def project_points(optics: np.void, xyz: np.ndarray, pixels: np.ndarray) -> None:
-    matrix, rotation, centre = optics["matrix"], optics["rotation"], optics["centre"]
+def project_points(optics: Record, xyz: np.ndarray, pixels: np.ndarray) -> None:
+    matrix, rotation, centre = optics.matrix, optics.rotation, optics.centre
     for index in range(len(xyz)):
         x = y = z = 0.0
         for axis in range(3):
@@ -171,9 +201,9 @@ def project_points(optics: np.void, xyz: np.ndarray, pixels: np.ndarray) -> None
 
 
 @kernel
-def cast_rays(optics: np.void, pixels: np.ndarray, rays: np.ndarray) -> None:
+def cast_rays(optics: Record, pixels: np.ndarray, rays: np.ndarray) -> None:
     """Fill `rays` with the unit directions, in the world, along which raw pixels look."""
-    matrix, rotation = optics["matrix"], optics["rotation"]
+    matrix, rotation = optics.matrix, optics.rotation
     for index in range(len(pixels)):
         v = (pixels[index, 1] - matrix[1, 2]) / matrix[1, 1]
         u = (pixels[index, 0] - matrix[0, 2] - matrix[0, 1] * v) / matrix[0, 0]

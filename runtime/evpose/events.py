@@ -12,14 +12,16 @@ EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
 
 MAX_SENSOR_SIDE = 4096
 MAX_TIME_US = 2**62
+#: Real sensors deliver some events slightly out of order. Any later is a fault of the clock.
+LATEST_EVENT_US = 1000
 
 Size = tuple[int, int]
 
-_FIELD_NAMES = {
-    "t": ("t", "ts", "timestamp", "time"),
-    "x": ("x",),
-    "y": ("y",),
-    "p": ("p", "polarity", "pol", "on"),
+FIELD_NAMES = {
+    "t": ("t", "ts", "time", "times", "timestamp", "timestamps"),
+    "x": ("x", "xs"),
+    "y": ("y", "ys"),
+    "p": ("p", "ps", "pol", "polarity", "polarities", "on"),
 }
 _FIELD_RANGES = {"t": (-MAX_TIME_US, MAX_TIME_US), "x": (0, 65535), "y": (0, 65535), "p": (-1, 1)}
 
@@ -37,9 +39,10 @@ def as_events(array: np.ndarray) -> np.ndarray:
             f"not {found}. Build one with numpy.zeros(count, evpose.EVENT_DTYPE)."
         )
     if array.dtype == EVENT_DTYPE:
-        return array
+        # Other layouts would each be compiled anew, in the middle of a run.
+        return array if array.flags.c_contiguous and array.flags.writeable else array.copy()
     events = np.empty(len(array), EVENT_DTYPE)
-    for field in _FIELD_NAMES:
+    for field in FIELD_NAMES:
         column = _column(array, field)
         events[field] = column > 0 if field == "p" else column
     return events
@@ -47,7 +50,7 @@ def as_events(array: np.ndarray) -> np.ndarray:
 
 def _column(array: np.ndarray, field: str) -> np.ndarray:
     names = array.dtype.names or ()
-    matches = [name for name in names if name.lower() in _FIELD_NAMES[field]]
+    matches = [name for name in names if name.lower() in FIELD_NAMES[field]]
     if len(matches) != 1:
         raise EventError(
             f"Events need exactly one field for '{field}', but theirs are {', '.join(names)}. "
@@ -84,16 +87,16 @@ def check_size(size: Size) -> Size:
     return int(size[0]), int(size[1])
 
 
-def check_events(events: np.ndarray, size: Size, not_before_us: int, origin: str) -> None:
-    """Raise unless the events lie on the sensor and run forwards from `not_before_us`."""
-    index = _first_bad_event(events, size[0], size[1], not_before_us)
+def check_events(events: np.ndarray, size: Size, not_before_us: int, origin: str) -> int:
+    """Raise unless the events lie on the sensor and run forwards. Return the newest time."""
+    index, previous = _first_bad_event(events, size[0], size[1], not_before_us)
     if index < 0:
-        return
+        return previous
     t, x, y, p = events[index].item()
     if x >= size[0] or y >= size[1]:
         raise EventError(
             f"{origin} has an event at x={x}, y={y}, outside its {size[0]}×{size[1]} sensor. "
-            "Check the sensor's size, and that x is the column and y the row."
+            "Check the sensor's size (size=), and that x is the column and y the row."
         )
     if p > 1:
         raise EventError(
@@ -102,7 +105,6 @@ def check_events(events: np.ndarray, size: Size, not_before_us: int, origin: str
         )
     if abs(t) > MAX_TIME_US:
         raise EventError(f"{origin} has an event at t={t}. Times are microseconds.")
-    previous = int(events["t"][index - 1]) if index else not_before_us
     raise EventError(
         f"{origin}: time runs backwards, from {previous} to {t} µs. Give events in order of time, "
         "and start a new Tracker if the camera's clock was reset."
@@ -110,12 +112,12 @@ def check_events(events: np.ndarray, size: Size, not_before_us: int, origin: str
 
 
 @kernel
-def _first_bad_event(events: np.ndarray, width: int, height: int, previous: int) -> int:
+def _first_bad_event(events: np.ndarray, width: int, height: int, newest: int) -> tuple[int, int]:
     for index in range(len(events)):
         event = events[index]
         if event.x >= width or event.y >= height or event.p > 1:
-            return index
-        if event.t < previous or event.t > MAX_TIME_US:
-            return index
-        previous = event.t
-    return -1
+            return index, newest
+        if event.t < newest - LATEST_EVENT_US or event.t > MAX_TIME_US:
+            return index, newest
+        newest = max(newest, event.t)
+    return -1, newest

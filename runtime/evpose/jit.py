@@ -1,9 +1,12 @@
 """How evpose compiles its loops: cached on disk, and without the GIL."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
+
+#: One entry of a structured array. In compiled code its fields are attributes.
+Record = Any
 
 Function = TypeVar("Function", bound=Callable[..., object])
 

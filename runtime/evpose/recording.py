@@ -4,7 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evpose.events import Size
+from evpose.errors import SourceError
+from evpose.events import MAX_TIME_US, Size, as_events, check_events, check_size
+from evpose.files import PathLike, read_npz, replacing
+from evpose.skeleton import JOINT_COUNT
+
+_REQUIRED = ("events", "width", "height", "label_t_us", "joints_px")
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,3 +21,39 @@ class LabelledRecording:
     label_t_us: np.ndarray
     joints_px: np.ndarray
     joints_xyz: np.ndarray | None = None
+    action: str = ""
+    #: Whether the events are already filtered, and each label is for those since the one before.
+    framed: bool = False
+
+    @classmethod
+    def load(cls, path: PathLike) -> "LabelledRecording":
+        stored = read_npz(path, _REQUIRED)
+        size = check_size((stored["width"].item(), stored["height"].item()))
+        events, times = as_events(stored["events"]), stored["label_t_us"]
+        check_events(events, size, -MAX_TIME_US, str(path))
+        if times.ndim != 1 or not len(times) or (np.diff(times) < 0).any() or (times % 1).any():
+            raise SourceError(f"{path}: label_t_us must list whole microseconds, in rising order.")
+        labels = {}
+        for name, axes in (("joints_px", 2), ("joints_xyz", 3)):
+            if name in stored:
+                labels[name] = stored[name].astype(np.float64)
+                if labels[name].shape != (len(times), JOINT_COUNT, axes):
+                    raise SourceError(
+                        f"{path}: {name} must have the shape {(len(times), JOINT_COUNT, axes)}, "
+                        f"one pose for each of label_t_us, not {labels[name].shape}."
+                    )
+        return cls(
+            events,
+            size,
+            times.astype(np.int64),
+            labels["joints_px"],
+            labels.get("joints_xyz"),
+            str(stored.get("action", "")),
+            bool(stored.get("framed", False)),
+        )
+
+    def save(self, path: PathLike) -> None:
+        fields = {name: value for name, value in vars(self).items() if value is not None}
+        fields["width"], fields["height"] = fields.pop("size")
+        with replacing(path) as file:
+            np.savez_compressed(file, **fields)

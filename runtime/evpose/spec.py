@@ -1,4 +1,4 @@
-"""The forms of input that a detector can ask for. They travel in its checkpoint and bundle."""
+"""The forms of input that a model can ask for. They travel in its checkpoint and bundle."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
@@ -33,20 +33,35 @@ class PointSpec:
     points: int = 2048
     edge_gain: float = 0.5
     grid: tuple[int, int] = (346, 260)
+    #: So many points are put first, in the order that farthest-point sampling picks them.
+    farthest: int = 0
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.slices, self.points // self.slices, 5
 
 
+@dataclass(frozen=True)
+class LifterSpec:
+    """A causal lifter that takes one pose at a time, with features that it gave earlier.
+
+    Layer i gives `widths[i]` features, and takes them back `delays_ms[i]` later, and twice that.
+    """
+
+    kind: ClassVar[str] = "stream"
+
+    widths: tuple[int, ...]
+    delays_ms: tuple[float, ...]
+
+
 InputSpec = SurfaceSpec | PointSpec
 
 
-def spec_to_dict(spec: InputSpec) -> dict[str, Any]:
+def spec_to_dict(spec: InputSpec | LifterSpec) -> dict[str, Any]:
     return {"kind": spec.kind, **asdict(spec)}
 
 
-def spec_from_dict(stored: dict[str, Any]) -> InputSpec:
-    forms: dict[str, Any] = {SurfaceSpec.kind: SurfaceSpec, PointSpec.kind: PointSpec}
+def spec_from_dict(stored: dict[str, Any]) -> InputSpec | LifterSpec:
+    forms: dict[str, Any] = {form.kind: form for form in (SurfaceSpec, PointSpec, LifterSpec)}
     fields = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
     return forms[fields.pop("kind")](**fields)

@@ -4,13 +4,11 @@ import math
 
 import numpy as np
 
-from evpose.events import EVENT_DTYPE, Size
+from evpose.events import EVENT_DTYPE, MAX_TIME_US, Size
 from evpose.jit import fast_kernel
 
 _WEIGHT_STEP_BITS = 8
-_EPOCH_BITS = 19
-#: A shorter fade would overflow float32 within one epoch.
-MIN_FADE_MS = 10.0
+_EPOCH_BITS = 19  # any longer, and a fade of 10 ms would overflow float32 within an epoch
 
 
 class CountWindow:
@@ -28,6 +26,9 @@ class CountWindow:
             self._end = self._count
         self._buffer[self._end : self._end + len(events)] = events
         self._end += len(events)
+
+    def clear(self) -> None:
+        self._end = 0
 
     @property
     def events(self) -> np.ndarray:
@@ -47,7 +48,7 @@ class FadingCounts:
         self.sums = np.zeros((-(-height // cell), -(-width // cell), len(fade_ms)), np.float32)
         self._cell_of = (np.arange(max(size)) // cell).astype(np.uint16)
         self._rates = 1e-3 / np.array(fade_ms, np.float64)
-        self._epoch = np.array([np.iinfo(np.int64).min >> _EPOCH_BITS])
+        self._epoch = np.array([-MAX_TIME_US >> _EPOCH_BITS])
 
     def add(self, events: np.ndarray) -> None:
         _accumulate(events, self.sums, self._cell_of, self._rates, self._epoch)

@@ -13,9 +13,6 @@ from evpose.spec import InputSpec, PointSpec
 class Raster(Protocol):
     """One camera's window. A box is (left, top, width, height), measured between pixel edges."""
 
-    #: Whether `draw` shows the box that it is given, rather than the whole view.
-    crops: bool
-
     def add(self, events: np.ndarray) -> None:
         """Take denoised events, in order of time."""
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from evpose.events import Size
-from evpose.jit import kernel
+from evpose.jit import fast_kernel, kernel
 from evpose.spec import PointSpec
 from evpose.windows import CountWindow
 
@@ -13,11 +13,11 @@ _EPSILON = 1e-6
 _X, _Y, _TIME, _POLARITY, _COUNT = range(5)
 # Sobel reaches one cell out from cells that lie one out from an event.
 _MARGIN = 2
+#: When points are compared, the whole window's duration counts as this many pixels.
+WINDOW_AS_PIXELS = 32
 
 
 class PointRaster:
-    crops = False
-
     def __init__(self, spec: PointSpec, size: Size) -> None:
         self._spec = spec
         width, height = spec.grid
@@ -34,6 +34,9 @@ class PointRaster:
     def add(self, events: np.ndarray) -> None:
         self._window.add(events)
 
+    def clear(self) -> None:
+        self._window.clear()
+
     def cloud(self) -> tuple[np.ndarray, np.ndarray]:
         """Return all the window's points, slice by slice, and where each slice starts and ends."""
         events = self._window.events
@@ -46,6 +49,8 @@ class PointRaster:
 
     def draw(self, t_us: int, box: np.ndarray, out: np.ndarray) -> np.ndarray:
         _fill_quotas(*self.cloud(), self._weight, out)
+        if self._spec.farthest:
+            _put_farthest_first(out.reshape(-1, out.shape[-1]), self._spec.farthest)
         return self._box
 
 
@@ -124,3 +129,29 @@ def _fill_quotas(points: np.ndarray, bounds: np.ndarray, weight: float, out: np.
             point = points[bounds[number] + (2 * slot + 1) * available // (2 * quota)]
             for feature in range(features):
                 out[number, slot, feature] = point[feature] * (weight if feature > _TIME else 1)
+
+
+@fast_kernel
+def _put_farthest_first(points: np.ndarray, count: int) -> None:
+    """Any leading part of the result is a farthest-point sample, so a model only has to slice."""
+    x, y = points[:, _X].copy(), points[:, _Y].copy()
+    time = points[:, _TIME] * np.float32(WINDOW_AS_PIXELS)
+    nearest = np.full(len(points), 1e12, np.float32)
+    # Distances are not negative, so their bits order as they do, and integers vectorise.
+    bits = nearest.view(np.int32)
+    for done in range(1, count):
+        last_x, last_y, last_time = x[done - 1], y[done - 1], time[done - 1]
+        largest = np.int32(0)
+        for index in range(np.uint64(done), np.uint64(len(points))):
+            squared = (x[index] - last_x) ** 2 + (y[index] - last_y) ** 2
+            nearest[index] = min(nearest[index], squared + (time[index] - last_time) ** 2)
+        for index in range(np.uint64(done), np.uint64(len(points))):
+            largest = max(largest, bits[index])
+        best = done
+        while bits[best] != largest:
+            best += 1
+        for values in (x, y, time, nearest):
+            values[done], values[best] = values[best], values[done]
+        for feature in range(points.shape[1]):
+            column = points[:, feature]
+            column[done], column[best] = column[best], column[done]

@@ -17,8 +17,6 @@ _CHANNELS = 4
 
 
 class SurfaceRaster:
-    crops = True
-
     def __init__(self, spec: SurfaceSpec, size: Size) -> None:
         self._counts = FadingCounts(size, max(1, round(min(size) / _CELLS)), spec.fade_ms)
         # Slow channels gather more events; this evens out their brightness.

@@ -42,12 +42,25 @@ def dress(motion: np.ndarray, rng: Random, faint: bool = True) -> Capsules:
     wardrobe = _Wardrobe(rng, faint)
     girth = rng.uniform(0.78, 1.3)
     mannequin = rng.random() < 0.3
+    if not mannequin:
+        motion = _beneath_the_markers(motion, rng.uniform(0.015, 0.035))
     parts = [
         *_trunk(motion, wardrobe, girth, mannequin, rng),
         *_limbs(motion, wardrobe, girth, rng),
         *_head(motion, wardrobe, mannequin, rng),
     ]
     return assemble(parts, body.heading(motion))
+
+
+def _beneath_the_markers(motion: np.ndarray, depth: float) -> np.ndarray:
+    """Real markers sit on the outer side of a limb, so the flesh lies inside of them."""
+    left = unit(motion[:, body.SHOULDERS[0]] - motion[:, body.SHOULDERS[1]])
+    inwards = np.zeros(len(body.BODY_JOINTS))
+    for pair in (body.SHOULDERS, body.ELBOWS, body.HIPS):
+        inwards[pair] = -depth, depth
+    for pair in (body.WRISTS, body.FINGERS, body.KNEES):
+        inwards[pair] = -0.4 * depth, 0.4 * depth
+    return motion + inwards[:, None] * left[:, None]
 
 
 def _trunk(

@@ -21,6 +21,7 @@ class Angles:
     head: np.ndarray  #: (frames, 3): the same
     turn: np.ndarray  #: (frames,): the whole body, about the vertical
     jump: np.ndarray  #: (frames,): metres between the lower foot and the floor
+    leap: np.ndarray  #: (frames, 2): metres that the feet have travelled through the air
 
 
 def _about(axis: int, angles: np.ndarray) -> Rotation:
@@ -59,10 +60,10 @@ def animate(angles: Angles) -> np.ndarray:
         bones[:, body.ANKLES[index]] = (turn * lower).apply(0.43 * _DOWN)
         foot = [0.12, side * 0.02, -0.04]
         bones[:, body.TOES[index]] = 0.7 * turn.apply(foot) + 0.3 * (turn * lower).apply(foot)
-    return _grounded(body.from_bones(np.zeros(3), bones), angles.jump)
+    return _grounded(body.from_bones(np.zeros(3), bones), angles)
 
 
-def _grounded(motion: np.ndarray, jump: np.ndarray) -> np.ndarray:
+def _grounded(motion: np.ndarray, angles: Angles) -> np.ndarray:
     """Keep the lower foot where it stands. Walking then moves the body by itself."""
     ankles = motion[:, body.ANKLES]
     lowest = ankles[..., 2].min(axis=1)
@@ -70,5 +71,6 @@ def _grounded(motion: np.ndarray, jump: np.ndarray) -> np.ndarray:
     load /= load.sum(axis=1, keepdims=True)
     slip = (np.diff(ankles, axis=0, prepend=ankles[:1]) * load[..., None]).sum(axis=1)
     shift = -np.cumsum(slip, axis=0)
-    shift[:, 2] = 0.08 + jump - lowest
+    shift[:, :2] += angles.leap
+    shift[:, 2] = 0.08 + angles.jump - lowest
     return motion + shift[:, None]

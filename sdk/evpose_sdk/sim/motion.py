@@ -3,6 +3,7 @@
 import numpy as np
 
 RATE_HZ = 60
+_STATURE_PER_CHAIN = 1.03  # the median over the motion capture
 
 _SIDE = ("shoulder", "elbow", "wrist", "fingers", "hip", "knee", "ankle", "toe")
 BODY_JOINTS = (
@@ -34,6 +35,13 @@ def markers(motion: np.ndarray) -> np.ndarray:
         (motion[:, ANKLES] + motion[:, TOES]) / 2,
     )
     return np.concatenate([head[:, None], *(pair[:, ::-1] for pair in pairs)], axis=1)
+
+
+def stature(xyz: np.ndarray) -> float:
+    """How tall someone is, from their markers (frames, 13, 3) in any posture."""
+    chain = [xyz[:, [0, 0]], xyz[:, [5, 6]], xyz[:, [9, 10]], xyz[:, [11, 12]]]
+    lengths = np.linalg.norm(np.diff(chain, axis=0), axis=-1).sum(axis=0)
+    return _STATURE_PER_CHAIN * float(np.median(lengths))
 
 
 def to_bones(motion: np.ndarray) -> np.ndarray:
@@ -75,11 +83,11 @@ def with_other_build(motion: np.ndarray, rng: np.random.Generator) -> np.ndarray
     """The same movement, made by a person of other proportions."""
     scales = np.ones(len(PARENTS))
     scales[[SPINE, NECK]] = rng.uniform(0.92, 1.08)
-    scales[HIPS] = rng.uniform(0.9, 1.3)
-    scales[SHOULDERS] = rng.uniform(0.85, 1.12)
+    scales[HIPS] = rng.uniform(1.0, 1.5)
+    scales[SHOULDERS] = rng.uniform(0.95, 1.22)
     scales[ELBOWS] = rng.uniform(0.9, 1.08)
     forearm = np.linalg.norm(to_bones(motion[:1])[0, WRISTS[0]])
     scales[WRISTS] = rng.uniform(min(forearm, 0.22), 0.29) / forearm
-    legs = scales[KNEES] = scales[ANKLES] = rng.uniform(0.92, 1.08)
+    legs = scales[KNEES] = scales[ANKLES] = rng.uniform(0.88, 1.06)
     rebuilt = from_bones(motion[:, PELVIS] * legs, to_bones(motion) * scales[:, None])
     return rebuilt * rng.uniform(0.88, 1.1)

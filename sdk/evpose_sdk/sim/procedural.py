@@ -57,6 +57,7 @@ def standing(t: np.ndarray, rng: Random, sway: float) -> Angles:
         head=rest([0, 0.05, 0], [0.05, 0.12, 0.2], 2),
         turn=np.zeros(len(t)),
         jump=np.zeros(len(t)),
+        leap=np.zeros((len(t), 2)),
     )
 
 
@@ -80,7 +81,7 @@ def circle_arms(angles: Angles, t: np.ndarray, rng: Random) -> None:
 
 def gesture(angles: Angles, t: np.ndarray, rng: Random) -> None:
     for side, _ in _sides(rng):
-        angles.arms[side] = _wander(t, lambda: _any_arm(rng), rng.uniform(0.5, 1.6))
+        angles.arms[side] = _wander(t, lambda: _any_arm(rng), rng.uniform(0.35, 1.5))
 
 
 def lift_legs(angles: Angles, t: np.ndarray, rng: Random) -> None:
@@ -129,6 +130,11 @@ def squat_or_jump(angles: Angles, t: np.ndarray, rng: Random) -> None:
         flight = np.maximum(phase % 1 - 0.55, 0) / 0.45
         angles.jump += rng.uniform(0.05, 0.3) * 4 * flight * (1 - flight)
         angles.arms += _pulse(phase + 0.7) * _any_arm(rng) * rng.choice([0.15, 0.5, 1])
+        if rng.random() < 0.5:
+            across = np.abs((phase // 1 + flight) % 2 - 1) - 0.5
+            reach = np.roll([rng.uniform(0.2, 0.7), rng.normal(0, 0.05)], rng.integers(2))
+            angles.leap += across[:, None] * reach
+            angles.legs[..., 1] += np.outer([1, -1], 0.5 * across * reach[1])
         if rng.random() < 0.25:
             angles.legs[rng.integers(2), :, 3] += 1.2
         if rng.random() < 0.3:
@@ -144,7 +150,7 @@ def bend(angles: Angles, t: np.ndarray, rng: Random) -> None:
 
 
 _ARM_ACTIVITIES: list[Activity] = [raise_arms, circle_arms, gesture]
-_BODY_ACTIVITIES: list[Activity] = [lift_legs, lift_legs, march, walk, squat_or_jump, bend]
+_BODY_ACTIVITIES: list[Activity] = [lift_legs, lift_legs, march, walk, *[squat_or_jump] * 2, bend]
 
 
 def perform(seconds: float, rng: Random, activities: list[Activity], sway: float) -> np.ndarray:

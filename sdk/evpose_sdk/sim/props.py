@@ -35,10 +35,10 @@ _OUTLINE = [
 def shadow(motion: np.ndarray, away: np.ndarray, rng: Random) -> Capsules:
     """A person's shadow on the floor or on a wall in the direction `away`, or their reflection."""
     surface = np.zeros((), SURFACE_DTYPE)
-    surface["shadow"], surface["softness"] = log_uniform(rng, 0.1, 0.6), rng.uniform(0.01, 0.08)
+    surface["shadow"], surface["softness"] = log_uniform(rng, 0.15, 0.8), rng.uniform(0.01, 0.1)
     kind, thickness = rng.random(), 1.0
     if kind < 0.65:
-        cast = motion - motion[..., 2:] * np.append(rng.normal(0, 0.6, 2), 1)
+        cast = motion - motion[..., 2:] * np.append(rng.normal(0, rng.uniform(0.2, 0.7), 2), 1)
         thickness = 0.7
     elif kind < 0.8:
         cast = motion * [1, 1, -1]

@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from evpose.camera import Camera
-from evpose.jit import fast_kernel
+from evpose.jit import Record, fast_kernel
 from evpose_sdk.sim.motion import RATE_HZ, at_frames
 from evpose_sdk.sim.shapes import Capsules
 
 # An event is packed as t, y, x, p from the top bit down, so that sorting orders by time.
 X_SHIFT, Y_SHIFT, T_SHIFT = 1, 13, 25
+COORDINATE = (1 << 12) - 1
 
 _STEP_PX = 2.5
 _SLOWEST_HZ, _FASTEST_HZ = 15, 360
@@ -73,7 +74,7 @@ def _clip(value: np.float32, low: float, high: float) -> np.float32:
 def _draw(
     ends: np.ndarray,
     spin: np.float32,
-    surface: np.void,
+    surface: Record,
     focal: np.float32,
     blur: np.float32,
     wall: np.ndarray,
@@ -86,16 +87,16 @@ def _draw(
     dx, dy = ends[1, _X] - ax, ends[1, _Y] - ay
     dz, dr = ends[1, _DEPTH] - az, ends[1, _RADIUS] - ar
     metres = (az + _F(0.5) * dz) / focal
-    blur = max(blur, surface["softness"] / metres)
+    blur = max(blur, surface.softness / metres)
     length = np.sqrt(dx * dx + dy * dy) + _F(1e-3)
     ux, uy = dx / length, dy / length
-    shadow, ripple, pattern = surface["shadow"], surface["ripple"], surface["pattern"]
-    before, after = surface["level"][0], surface["level"][1]
-    rim, side = surface["shading"][0], surface["shading"][1]
-    hem, sharpness, coverage = surface["hem"] * length, surface["sharpness"], surface["coverage"]
+    shadow, ripple, pattern = surface.shadow, surface.ripple, surface.pattern
+    before, after = surface.level[0], surface.level[1]
+    rim, side = surface.shading[0], surface.shading[1]
+    hem, sharpness, coverage = surface.hem * length, surface.sharpness, surface.coverage
     girth = ar * metres
-    round1, along1 = surface["waves"][0] * girth, surface["waves"][1] * metres
-    round2, along2 = surface["waves"][2] * girth, surface["waves"][3] * metres
+    round1, along1 = surface.waves[0] * girth, surface.waves[1] * metres
+    round2, along2 = surface.waves[2] * girth, surface.waves[3] * metres
     reach = max(ar, ar + dr) * (1 + ripple) + blur / 2
     top, bottom = min(ay, ay + dy) - reach, max(ay, ay + dy) + reach
     for y in range(max(0, math.ceil(top)), min(height, math.floor(bottom) + 1)):

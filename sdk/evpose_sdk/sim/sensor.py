@@ -8,13 +8,11 @@ from evpose.camera import Camera
 from evpose.events import EVENT_DTYPE, Size
 from evpose.jit import kernel
 from evpose_sdk.sim.motion import RATE_HZ, at_frames
-from evpose_sdk.sim.render import T_SHIFT, X_SHIFT, Y_SHIFT, fire
+from evpose_sdk.sim.render import COORDINATE, T_SHIFT, X_SHIFT, Y_SHIFT, fire
 from evpose_sdk.sim.shapes import Capsules
+from evpose_sdk.sim.snapshots import Snapshots
 
 Random = np.random.Generator
-
-_COORDINATE = (1 << 12) - 1
-_ADDRESS = (1 << T_SHIFT) - 1
 
 
 @dataclass(frozen=True)
@@ -30,10 +28,7 @@ class Sensor:
     hot_hz: float = 500.0
     lamp_share: float = 0.0  #: of the view, flickering at `lamp_hz`
     lamp_hz: float = 100.0
-    #: Above zero, events show only the newest edges of each such period, at any time within it.
-    #: That is what remains of a stream that was stored as pictures.
-    snapshot_us: int = 0
-    snapshot_overlap: int = 20
+    snapshots: Snapshots | None = None
 
     def record(
         self, capsules: Capsules | None, camera: Camera, wall: np.ndarray, frames: int, rng: Random
@@ -51,16 +46,12 @@ class Sensor:
         self, capsules: Capsules, camera: Camera, wall: np.ndarray, rng: Random
     ) -> np.ndarray:
         spread = self.mismatch * rng.standard_normal(wall.shape, np.float32)
-        spread += self.patchiness * smooth_field(camera.size, 10, rng)
+        spread += self.patchiness * smooth_field(camera.size, rng.integers(8, 50), rng)
         thresholds = self.threshold * np.exp(spread)
         offsets = self.drift * thresholds * (2 * rng.random(wall.shape, np.float32) - 1)
         packed = fire(capsules, camera, wall, thresholds, offsets, self.blur_px)
-        if self.snapshot_us:
-            packed.sort()
-            packed = _newest_edges(packed, wall.shape, self.snapshot_us, self.snapshot_overlap)
-            t = (packed >> T_SHIFT) // self.snapshot_us * self.snapshot_us
-            t += rng.integers(0, self.snapshot_us, len(t))
-            return t << T_SHIFT | packed & _ADDRESS
+        if self.snapshots:
+            return self.snapshots.redraw(packed, wall.shape, rng)
         delays = self.jitter_us * rng.standard_exponential(len(packed), np.float32)
         return packed + (delays.astype(np.int64) << T_SHIFT)
 
@@ -108,29 +99,5 @@ def _unpack(packed: np.ndarray) -> np.ndarray:
     for index, word in enumerate(packed):
         event = events[index]
         event.t, event.p = word >> T_SHIFT, word & 1
-        event.x, event.y = word >> X_SHIFT & _COORDINATE, word >> Y_SHIFT & _COORDINATE
+        event.x, event.y = word >> X_SHIFT & COORDINATE, word >> Y_SHIFT & COORDINATE
     return events
-
-
-@kernel
-def _newest_edges(
-    packed: np.ndarray, shape: tuple[int, int], period_us: int, overlap: int
-) -> np.ndarray:
-    """Drop an event if `overlap` pixels near it fired later in the same period."""
-    later = np.zeros((shape[0] + 6, shape[1] + 6), np.uint8)
-    seen = np.zeros(shape, np.uint8)
-    keep = np.empty(len(packed), np.bool_)
-    period = -1
-    for index in range(len(packed) - 1, -1, -1):
-        word = packed[index]
-        if (word >> T_SHIFT) // period_us != period:
-            period = (word >> T_SHIFT) // period_us
-            later[:], seen[:] = 0, 0
-        x, y = word >> X_SHIFT & _COORDINATE, word >> Y_SHIFT & _COORDINATE
-        if not seen[y, x]:
-            seen[y, x] = 1 + (later[y + 3, x + 3] < overlap)
-            for row in range(7):
-                for column in range(7):
-                    later[np.uint64(y + row), np.uint64(x + column)] += 1
-        keep[index] = seen[y, x] == 2
-    return packed[keep]

@@ -14,6 +14,7 @@ from evpose_sdk.sim.procedural import perform, random_motion, walk
 from evpose_sdk.sim.scene import Scene
 from evpose_sdk.sim.sensor import Sensor
 from evpose_sdk.sim.shapes import log_uniform
+from evpose_sdk.sim.snapshots import Snapshots
 
 Random = np.random.Generator
 
@@ -23,35 +24,39 @@ _SENSOR_CHANCES = [0.83, 0.14, 0.03]
 
 def random_recording(library: MotionLibrary | None, rng: Random) -> LabelledRecording:
     """A few seconds from one camera, which stands on the x axis and looks at the origin."""
-    camera = _random_camera(rng)
+    camera = random_camera(rng)
     seconds = rng.uniform(1.5, 4)
     if rng.random() < 0.07:
         scene, things = Scene(round(seconds * RATE_HZ)), rng.integers(0, 4)
     else:
-        scene, things = _occupied_room(camera, library, seconds, rng), rng.binomial(2, 0.06)
+        scene, things = occupied_room(camera, library, seconds, rng), rng.binomial(2, 0.06)
     for _ in range(things):
         scene.things.append(props.moving_thing(scene.frames, rng.normal([-0.6, 0], 0.9), rng))
     scene.clutter = 0.0 if rng.random() < 0.2 else log_uniform(rng, 0.05, 0.5)
-    return scene.record(camera, _random_sensor(rng), rng)
+    return scene.record(camera, random_sensor(rng), rng)
 
 
-def _occupied_room(
-    camera: Camera, library: MotionLibrary | None, seconds: float, rng: Random
+def occupied_room(
+    camera: Camera,
+    library: MotionLibrary | None,
+    seconds: float,
+    rng: Random,
+    captured_share: float = 0.58,
 ) -> Scene:
-    captured = library is not None and rng.random() < 0.58
+    captured = library is not None and rng.random() < captured_share
     motion = _excerpt(library, seconds, rng) if library and captured else random_motion(seconds, rng)
-    if not captured or rng.random() < 0.5:
+    if not captured or rng.random() < 0.6:
         motion = body.with_other_build(motion, rng)
     if rng.random() < 0.12:
         motion = _with_a_pause(motion, rng)
     # Any direction, but people do tend to face the camera.
-    facing = rng.normal(0, 0.7) if rng.random() < 0.3 else rng.uniform(-np.pi, np.pi)
+    facing = rng.normal(0, 0.7) if rng.random() < 0.4 else rng.uniform(-np.pi, np.pi)
     half_view = camera.centre[0] * camera.size[0] / (2 * camera.matrix[0, 0])
     aside = half_view * (rng.uniform(-1.1, 1.1) if rng.random() < 0.15 else rng.uniform(-0.6, 0.6))
     motion = body.placed(motion, np.array([0, aside]), facing - body.heading(motion).mean())
 
     scene = Scene.of(motion, rng, faint=True)
-    if rng.random() < 0.4:
+    for _ in range(rng.choice(3, p=[0.45, 0.35, 0.2])):
         scene.things.append(props.shadow(motion, np.array([-1.0, 0, 0]), rng))
     if rng.random() < 0.07:
         scene.things.append(props.furniture(len(motion), rng.normal([0.7, aside], 0.3), rng))
@@ -77,13 +82,13 @@ def _with_a_pause(motion: np.ndarray, rng: Random) -> np.ndarray:
     return body.at_frames(motion, np.cumsum(speed))
 
 
-def _random_camera(rng: Random) -> Camera:
+def random_camera(rng: Random) -> Camera:
     width, height = _SENSOR_SIZES[rng.choice(len(_SENSOR_SIZES), p=_SENSOR_CHANCES)]
     distance = rng.uniform(1.5, 6) if rng.random() < 0.4 else rng.uniform(2.8, 4.5)
     # The share of the image's height that a person fills, within what lenses there are.
     fills = log_uniform(rng, 0.7, 1.3) if rng.random() < 0.12 else rng.uniform(0.35, 0.75)
     focal = np.clip(fills * height * distance / 1.75, 0.5 * width, 1.5 * width)
-    centre = np.array([distance, 0, rng.uniform(0.4, 2.7)])
+    centre = np.array([distance, 0, rng.uniform(*((0.4, 2.8) if rng.random() < 0.6 else (1.5, 2.6)))])
     forward = body.unit(np.array([0, 0, rng.normal(0.95, 0.2)]) - centre)
     right = body.unit(np.cross(forward, [0, 0, 1]))
     roll = Rotation.from_rotvec([0, 0, rng.normal(0, 0.08)]).as_matrix()
@@ -94,21 +99,29 @@ def _random_camera(rng: Random) -> Camera:
     return Camera("random", (width, height), matrix, pose)
 
 
-def _random_sensor(rng: Random) -> Sensor:
-    snapshots = rng.random() < 0.3
+def random_sensor(rng: Random) -> Sensor:
+    snapshots = _random_snapshots(rng) if rng.random() < 0.3 else None
     noise_hz = log_uniform(rng, 0.005, 0.3) if rng.random() < 0.8 else log_uniform(rng, 0.3, 4)
     return Sensor(
-        threshold=log_uniform(rng, 0.15, 0.55),
+        threshold=log_uniform(rng, 0.12, 0.5),
         mismatch=rng.uniform(0.02, 0.25),
         patchiness=0 if rng.random() < 0.4 else rng.uniform(0.1, 0.6),
         drift=0 if rng.random() < 0.5 else rng.random(),
         blur_px=log_uniform(rng, 0.7, 2.5),
         jitter_us=log_uniform(rng, 100, 6000),
-        noise_hz=noise_hz / (3 if snapshots else 1),
+        noise_hz=noise_hz / (5 if snapshots else 1),
         hot_pixels=int(rng.integers(0, 50) * (rng.random() < 0.5)),
         hot_hz=log_uniform(rng, 10, 600),
         lamp_share=log_uniform(rng, 0.0003, 0.015) if rng.random() < 0.12 else 0,
         lamp_hz=rng.choice([50, 100, 120]),
-        snapshot_us=int(rng.choice([40_000, 70_000, 100_000, 100_000, 100_000])) * snapshots,
-        snapshot_overlap=int(rng.integers(12, 40)),
+        snapshots=snapshots,
+    )
+
+
+def _random_snapshots(rng: Random) -> Snapshots:
+    return Snapshots(
+        period_us=int(rng.choice([40_000, 70_000, 100_000, 100_000, 100_000, 100_000])),
+        overlap=int(rng.integers(10, 36)),
+        floor=rng.uniform(0.05, 0.36),
+        gain=log_uniform(rng, 3, 16),
     )

@@ -1,0 +1,86 @@
+"""Decides when a step falls due, so that packets and their order make no difference."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from evpose.backlog import Backlog
+from evpose.errors import EventError
+from evpose.events import MAX_TIME_US
+
+#: How far one camera may run ahead of the other, in time and in events that have to wait.
+LONGEST_LEAD_US = 120_000_000
+MOST_WAITING_EVENTS = 32_000_000
+#: The longest silence that one push may span, since it returns a pose for every instant of it.
+LONGEST_GAP_US = 7_200_000_000
+
+# A silent start counts from the next such mark, which packets of usual sizes all agree on.
+_SILENT_START_US = 200_000
+_UNHEARD = -MAX_TIME_US
+
+
+class EventClock:
+    """Holds each camera's events until all cameras are past a step. Steps are numbered from t = 0."""
+
+    def __init__(self, cameras: int, rate_hz: Fraction) -> None:
+        self.backlogs = [Backlog() for _ in range(cameras)]
+        self._period_us = 1_000_000 / rate_hz
+        self._origin_us = MAX_TIME_US
+        self._step: int | None = None
+        self._due_us = _UNHEARD
+
+    def add(self, camera: int, events: np.ndarray, complete_us: int) -> None:
+        """Take checked events, and the time that they complete. A refusal changes nothing."""
+        backlog = self.backlogs[camera]
+        times = events["t"]
+        if complete_us == _UNHEARD:
+            return
+        origin_us = self._origin_us
+        if self._step is None:
+            mark_us = -(-complete_us // _SILENT_START_US) * _SILENT_START_US
+            origin_us = min(origin_us, times.item(0) + 1 if len(times) else mark_us)
+        self._check_limits(camera, times, complete_us, origin_us)
+        backlog.add(events)
+        backlog.complete_us, self._origin_us = complete_us, origin_us
+
+    def due(self) -> Iterator[tuple[int, int, list[np.ndarray]]]:
+        """Each step that can now be taken: its number, its time, and every camera's new events."""
+        complete_us = min([backlog.complete_us for backlog in self.backlogs])
+        if self._step is None:
+            if complete_us < self._origin_us:
+                return
+            self._move_to(math.ceil(self._origin_us / self._period_us))
+        while self._step is not None and self._due_us <= complete_us:
+            step, t_us = self._step, self._due_us
+            self._move_to(step + 1)
+            yield step, t_us, [backlog.take(t_us) for backlog in self.backlogs]
+
+    def _move_to(self, step: int) -> None:
+        self._step = step
+        self._due_us = step * self._period_us.numerator // self._period_us.denominator
+
+    def _check_limits(self, camera: int, times: np.ndarray, complete_us: int, origin_us: int) -> None:
+        reached_us = origin_us if self._step is None else self._due_us
+        if len(self.backlogs) > 1:
+            other_us = self.backlogs[1 - camera].complete_us
+            lead_us = complete_us - (reached_us if other_us == _UNHEARD else other_us)
+            if other_us != _UNHEARD and self._step is None:
+                lead_us = abs(lead_us)
+            waiting = len(self.backlogs[camera]) + len(times)
+            if waiting > MOST_WAITING_EVENTS:
+                waiting = len(self.backlogs[camera]) + int((times >= other_us).sum())
+            if lead_us > LONGEST_LEAD_US or waiting > MOST_WAITING_EVENTS:
+                raise EventError(
+                    f"The cameras are {abs(lead_us) * 1e-6:.6g} s apart, with {waiting} events "
+                    f"waiting; the limits are {LONGEST_LEAD_US // 10**6} s and "
+                    f"{MOST_WAITING_EVENTS} events. Check that their clocks overlap, push them in "
+                    "turns, and give until_us for a camera that is silent."
+                )
+        if complete_us - reached_us > LONGEST_GAP_US:
+            raise EventError(
+                f"Camera {camera}'s time jumps ahead by {(complete_us - reached_us) * 1e-6:.6g} s; "
+                f"the limit is {LONGEST_GAP_US // 10**6} s. Check that times are microseconds, "
+                "and start a new Tracker after so long a gap."
+            )

@@ -1,0 +1,51 @@
+"""ONNX Runtime, on the CPU or with CUDA."""
+
+from collections.abc import Callable
+
+import numpy as np
+import onnxruntime
+
+from evpose.errors import ModelError
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+_DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
+
+
+class OrtEngine:
+    def __init__(self, graph: bytes, threads: int, provider: str = CPU) -> None:
+        if provider not in onnxruntime.get_available_providers():
+            raise ModelError(
+                "This ONNX Runtime has no CUDA support. Replace it: "
+                "pip uninstall onnxruntime && pip install onnxruntime-gpu"
+            )
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        # Left alone, the pool's threads would spin between poses.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        try:
+            self._session = onnxruntime.InferenceSession(
+                graph, options, [provider], enable_fallback=False
+            )
+        except Exception as error:  # its errors share no narrower base
+            raise ModelError(f"ONNX Runtime cannot load the model: {error}") from error
+        if self._session.get_providers()[0] != provider:
+            raise ModelError(
+                "ONNX Runtime could not start CUDA. Check that nvidia-smi works, and that the "
+                "CUDA and cuDNN versions are those that onnxruntime-gpu asks for."
+            )
+        self._binding = self._session.io_binding()
+        self.inputs = self._bind(self._session.get_inputs(), self._binding.bind_input)
+        self._outputs = self._bind(self._session.get_outputs(), self._binding.bind_output)
+
+    @staticmethod
+    def _bind(nodes: list[onnxruntime.NodeArg], bind: Callable[..., None]) -> list[np.ndarray]:
+        arrays = [np.zeros(node.shape, _DTYPES[node.type]) for node in nodes]
+        for node, array in zip(nodes, arrays, strict=True):
+            bind(node.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+        return arrays
+
+    def run(self) -> list[np.ndarray]:
+        self._session.run_with_iobinding(self._binding)
+        return self._outputs

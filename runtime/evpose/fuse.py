@@ -1,0 +1,182 @@
+"""One body in metres, from the shapes of one or two views.
+
+Each view's shape lacks only its distance. That comes from where the two lines of sight meet, and
+from how tall the person looks; each counts as far as it is sure. So a wide rig triangulates, a
+narrow one takes depth within the body from the lifter, and one camera relies on the height.
+"""
+
+import math
+
+import numpy as np
+
+from evpose.algebra import (
+    Matrix,
+    Vector,
+    dot,
+    inverse,
+    load,
+    matrix_sum,
+    plus,
+    scaled,
+    spheroid,
+    store,
+    times,
+    unit,
+)
+from evpose.jit import Record, kernel
+from evpose.skeleton import BONES, JOINT_COUNT, MIRROR
+
+BODY_DTYPE = np.dtype(
+    [
+        ("xyz", "f8", (JOINT_COUNT, 3)),
+        ("velocity", "f8", (JOINT_COUNT, 3)),
+        ("covariance", "f8", (JOINT_COUNT, 3, 3)),
+        ("errors", "f8", (JOINT_COUNT,)),
+        ("distances", "f8", (2,)),
+        ("height", "f8"),
+        ("height_variance", "f8"),
+        ("lengths", "f8", (len(BONES),)),
+        ("length_weights", "f8", (len(BONES),)),
+        # How far each view's joints may have gone since it last saw them, in metres.
+        ("drift", "f8", (2, JOINT_COUNT)),
+        # How far the lines of sight miss each other, in heights.
+        ("miss", "f8"),
+        # Log-odds that the views disagree about left and right.
+        ("crossed", "f8"),
+    ]
+)
+
+HEIGHT_SPREAD = 0.06
+F = np.array([0.04, 2.0, 0.04, 0.3, 0.7, 1.0, 0.012, 3.0, 1.0])
+
+
+@kernel
+def _sight(shape: Record, joint: int, distance: float, drift: float, F: np.ndarray) -> tuple[Vector, float, float]:
+    """A joint as one view has it: its place from the camera, and its variances across and along."""
+    across = (F[4] * distance * shape.across[joint]) ** 2 + drift**2
+    along = (F[5] * distance * shape.along[joint]) ** 2 + drift**2
+    return scaled(load(shape.points[joint]), distance), across, along
+
+
+@kernel
+def locate(
+    shapes: np.ndarray, seen: np.ndarray, centres: np.ndarray, body: Record, step_s: float, F: np.ndarray
+) -> float:
+    """Set each view's distance and learn the height. Return the variance of the distance."""
+    height = body.height
+    for view in range(len(seen)):
+        body.distances[view] = height / shapes[view].height if seen[view] else 0.0
+    guess0, guess1 = body.distances
+    if not (guess0 and guess1):
+        relative = F[0] ** 2 + body.height_variance / height**2
+        return (guess0 + guess1) ** 2 * relative
+
+    # One middle for all joints: its noise is too small to pull the answer towards the cameras.
+    middle0 = middle1 = (0.0, 0.0, 0.0)
+    total = drift0 = drift1 = 0.0
+    for joint in range(JOINT_COUNT):
+        point0, across0, _ = _sight(shapes[0], joint, guess0, body.drift[0, joint], F)
+        point1, across1, _ = _sight(shapes[1], joint, guess1, body.drift[1, joint], F)
+        weight = 1 / (across0 + across1)
+        middle0, middle1 = plus(middle0, point0, weight), plus(middle1, point1, weight)
+        total += weight
+    middle0, middle1 = scaled(middle0, 1 / (total * guess0)), scaled(middle1, 1 / (total * guess1))
+    across = F[1] / total
+    trust = inverse(
+        matrix_sum(
+            spheroid(unit(middle0), across, across + F[2] ** 2),
+            spheroid(unit(middle1), across, across + F[2] ** 2),
+        )
+    )
+    # Least squares in (distance 0, distance 1, height).
+    baseline = plus(load(centres[1]), load(centres[0]), -1.0)
+    pull0, pull1 = times(trust, middle0), times(trust, middle1)
+    weight0, weight1 = 1 / (F[0] * guess0) ** 2, 1 / (F[0] * guess1) ** 2
+    ratio0, ratio1, known = guess0 / height, guess1 / height, 1 / body.height_variance
+    shared = -dot(pull0, middle1)
+    covariance = inverse(
+        (
+            (dot(pull0, middle0) + weight0, shared, -weight0 * ratio0),
+            (shared, dot(pull1, middle1) + weight1, -weight1 * ratio1),
+            (-weight0 * ratio0, -weight1 * ratio1, weight0 * ratio0**2 + weight1 * ratio1**2 + known),
+        )
+    )
+    first, second, fitted = times(
+        covariance, (dot(pull0, baseline), -dot(pull1, baseline), known * height)
+    )
+    first, second = max(first, 0.3 * guess0), max(second, 0.3 * guess1)
+    body.distances[0], body.distances[1] = first, second
+    gap = plus(plus(baseline, middle1, second), middle0, -first)
+    body.miss = math.sqrt(dot(gap, gap)) / height + abs(math.log(first / guess0 * guess1 / second)) / 4
+
+    # Successive poses share their errors, so each counts as part of a measurement.
+    share = min(step_s / F[3], 1.0) * (body.miss < 0.1)
+    learnt = known + share * (1 / covariance[2][2] - known)
+    body.height = min(max(height + (fitted - height) * share / (covariance[2][2] * learnt), 0.7), 2.4)
+    body.height_variance = 1 / learnt + 1e-5 * step_s
+    return covariance[0][0]
+
+
+@kernel
+def _disagreement(shapes: np.ndarray, centres: np.ndarray, body: Record, first: int, second: int, F: np.ndarray) -> float:
+    """The squared distance between two views' joints, in units of their errors."""
+    point0, across0, along0 = _sight(shapes[0], first, body.distances[0], body.drift[0, first], F)
+    point1, across1, along1 = _sight(shapes[1], second, body.distances[1], body.drift[1, second], F)
+    gap = plus(plus(point0, load(centres[0]), 1.0), plus(point1, load(centres[1]), 1.0), -1.0)
+    spread = matrix_sum(spheroid(unit(point0), across0, F[7] * along0), spheroid(unit(point1), across1, F[7] * along1))
+    return dot(gap, times(inverse(spread), gap))
+
+
+@kernel
+def combine(shapes: np.ndarray, centres: np.ndarray, body: Record, variance: float, F: np.ndarray) -> None:
+    """Intersect the views' joints, each weighed by its errors. `variance` is the distance's."""
+    both = body.distances[0] > 0 and body.distances[1] > 0
+    body.crossed = 0.0
+    for joint in range(JOINT_COUNT):
+        information = spheroid((0.0, 0.0, 0.0), 0.0, 0.0)
+        total = (0.0, 0.0, 0.0)
+        for view in range(len(centres)):
+            distance = body.distances[view]
+            if distance > 0:
+                point, across, along = _sight(shapes[view], joint, distance, body.drift[view, joint], F)
+                trust = spheroid(unit(point), 1 / across, 1 / along)
+                information = matrix_sum(information, trust)
+                total = plus(total, times(trust, plus(point, load(centres[view]), 1.0)), 1.0)
+        covariance = inverse(information)
+        store(times(covariance, total), body.xyz[joint])
+        for axis in range(3):
+            store(covariance[axis], body.covariance[joint, axis])
+        squared = covariance[0][0] + covariance[1][1] + covariance[2][2]
+        if both:
+            direct = _disagreement(shapes, centres, body, joint, joint, F)
+            mirrored = _disagreement(shapes, centres, body, joint, MIRROR[joint], F)
+            body.crossed += math.log((3 + direct) / (3 + mirrored))
+            squared *= (3 + direct) / 4
+        body.errors[joint] = math.sqrt(squared + variance)
+
+
+@kernel
+def _matrix(rows: np.ndarray) -> Matrix:
+    return load(rows[0]), load(rows[1]), load(rows[2])
+
+
+@kernel
+def steady_bones(body: Record, step_s: float, F: np.ndarray) -> None:
+    """Learn each bone's length, and move its ends towards that in the ways that they are unsure."""
+    xyz = body.xyz
+    for bone, (first, second) in enumerate(BONES):
+        span = plus(load(xyz[second]), load(xyz[first]), -1.0)
+        length = math.sqrt(dot(span, span)) + 1e-9
+        axis = scaled(span, 1 / length)
+        give_first = times(_matrix(body.covariance[first]), axis)
+        give_second = times(_matrix(body.covariance[second]), axis)
+        variance = dot(axis, give_first) + dot(axis, give_second)
+
+        weight = step_s / variance
+        total = body.length_weights[bone] = body.length_weights[bone] * (1 - step_s / 10) + weight
+        body.lengths[bone] += (length / body.height - body.lengths[bone]) * weight / total
+        # The trunk's markers slide over its bones, so they are held less tightly.
+        slack = F[6] * (F[8] * 3 if bone < 6 else 1)
+        excess = (length - body.lengths[bone] * body.height) / (variance + slack**2)
+        store(plus(load(xyz[first]), give_first, excess), xyz[first])
+        store(plus(load(xyz[second]), give_second, -excess), xyz[second])

@@ -1,0 +1,158 @@
+"""Events in, poses out. The Tracker wires the stages, and has no I/O, clock or threads."""
+
+import math
+import operator
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from evpose.body import Body
+from evpose.bundle import DEFAULT_MODEL, Bundle
+from evpose.camera import Camera
+from evpose.clock import EventClock
+from evpose.engines import Backend, Engines
+from evpose.errors import EventError, EvposeError, RigError
+from evpose.events import EVENT_DTYPE, Size, as_events, check_events, check_size
+from evpose.files import PathLike
+from evpose.lift import StreamingLifter
+from evpose.pose import Pose
+from evpose.rig import Rig
+from evpose.skeleton import JOINT_COUNT
+from evpose.view import StageListener, Views
+
+_USUAL_SIZE = (346, 260)
+_NAMES = ("Camera 0", "Camera 1")
+_RATES_HZ = (1, 1000)
+# Below this rate a person could leave their box between steps, so steps are taken between poses.
+_SLOWEST_STEPS_HZ = 50
+_NO_CONFIDENCE = np.zeros(JOINT_COUNT)
+_NO_VELOCITY = np.zeros((JOINT_COUNT, 3))
+
+
+class Tracker:
+    """Tracks one person with one or two cameras. It is warm when the constructor returns.
+
+    Without a `rig` it takes one camera of `size`, and `xyz` is in that camera's axes, for a
+    guessed lens. `height` is the person's, in metres: one camera takes its distances from it,
+    and two start from it and measure the true one. Use each Tracker from one thread at a time.
+    """
+
+    def __init__(
+        self,
+        rig: Rig | PathLike | None = None,
+        model: PathLike | None = None,
+        backend: Backend = "auto",
+        rate_hz: float = 100,
+        *,
+        size: Size | None = None,
+        height: float = 1.75,
+        threads: int | None = None,
+    ) -> None:
+        if not _RATES_HZ[0] <= rate_hz <= _RATES_HZ[1]:
+            raise EvposeError(f"rate_hz must be from {_RATES_HZ[0]} to {_RATES_HZ[1]}, not {rate_hz}.")
+        if not 0.7 <= height <= 2.4:
+            raise EvposeError(f"height must be in metres, from 0.7 to 2.4, not {height}.")
+        self.rig = rig if rig is None or isinstance(rig, Rig) else Rig.load(rig)
+        self.rate_hz, self._height = rate_hz, height
+        self._steps_a_pose = math.ceil(_SLOWEST_STEPS_HZ / rate_hz)
+        self._step_hz = Fraction(rate_hz).limit_denominator(1000) * self._steps_a_pose
+        self._step_s = float(1 / self._step_hz)
+        self._bundle = Bundle.load(DEFAULT_MODEL if model is None else model)
+        self._engines = Engines(self._bundle, backend, threads)
+        #: Called with a stage's name whenever it has finished some work, for timing.
+        self.on_stage: StageListener = lambda _: None
+        if self.rig:
+            self.reset([size or camera.size for camera in self.rig.cameras])
+        else:
+            self.reset([size or _USUAL_SIZE])
+
+    @property
+    def backend(self) -> str:
+        """The back end in use, which `auto` has chosen if none was named."""
+        return self._engines.backend
+
+    def reset(self, sizes: Sequence[Size] | None = None) -> None:
+        """Forget everything, as after a clock's reset. `sizes` are the sensors' from now on."""
+        if sizes is not None:
+            self.cameras = self._cameras_for([check_size(size) for size in sizes])
+        self._start()
+        self._warm_up()
+        self._start()
+
+    def push(self, camera: int, events: np.ndarray, until_us: int | None = None) -> list[Pose]:
+        """Take a camera's next events, and return the poses that all cameras have now reached.
+
+        `until_us` says that this camera has nothing more before that time.
+        """
+        if camera not in range(len(self.cameras)):
+            raise EventError(
+                f"There is no camera {camera}: this Tracker has {len(self.cameras)}, counted from "
+                "0. Two cameras need a rig with both."
+            )
+        done = self.on_stage
+        done("")
+        events = as_events(events)
+        complete_us = self._clock.backlogs[camera].complete_us
+        complete_us = check_events(events, self.cameras[camera].size, complete_us, _NAMES[camera])
+        if until_us is not None:
+            complete_us = max(complete_us, _whole(until_us))
+        self._clock.add(camera, events, complete_us)
+        poses = []
+        for step, t_us, packets in self._clock.due():
+            done("queue")
+            self._views.step(packets, t_us, self._step_s, done)
+            pose = self._pose(t_us)
+            if step % self._steps_a_pose == 0:
+                poses.append(pose)
+        done("queue")
+        return poses
+
+    def _pose(self, t_us: int) -> Pose:
+        followers = self._views.followers
+        if any([follower.moving for follower in followers]):
+            self._last = Pose(t_us, "tracked", *self._body.step(self._step_s, self.on_stage))
+        elif any([follower.following for follower in followers]):
+            last = self._last
+            self._last = Pose(t_us, "held", last.xyz, _NO_VELOCITY, last.confidence, last.pixels)
+        else:
+            self._body.vanish()
+            self._last = _absent(t_us)
+        return self._last
+
+    def _cameras_for(self, sizes: list[Size]) -> tuple[Camera, ...]:
+        if self.rig is None:
+            if len(sizes) != 1:
+                raise RigError("Two cameras need a rig, which says where they stand. Give one.")
+            return (Camera.guessed(sizes[0]),)
+        return self.rig.cameras_for(sizes)
+
+    def _start(self) -> None:
+        count, bundle = len(self.cameras), self._bundle
+        optics = np.concatenate([camera.optics for camera in self.cameras])
+        sizes = [camera.size for camera in self.cameras]
+        self._clock = EventClock(count, self._step_hz)
+        self._views = Views(bundle.detector, sizes, self._engines.get("detector", count))
+        lifter = StreamingLifter(bundle.lifter, self._engines.get("lifter", count), optics, self._step_s)
+        self._body = Body(self._views, lifter, optics, self._height)
+        self._last = _absent(0)
+
+    def _warm_up(self) -> None:
+        """Go once through every compiled stage, with a made-up person."""
+        for camera in range(len(self.cameras)):
+            self.push(camera, np.zeros(2, EVENT_DTYPE), until_us=round(2e6 * self._step_s))
+        self._views.rehearse(self._step_s)
+        self._body.step(self._step_s, lambda _: None)
+
+
+def _absent(t_us: int) -> Pose:
+    return Pose(t_us, "absent", None, None, _NO_CONFIDENCE, None)
+
+
+def _whole(until_us: int) -> int:
+    try:
+        return operator.index(until_us)
+    except TypeError:
+        if isinstance(until_us, float) and until_us.is_integer():
+            return int(until_us)
+        raise EventError(f"until_us must be whole microseconds, not {until_us!r}.") from None

@@ -1,0 +1,48 @@
+"""Checkpoints: a model's recipe and weights, and optionally the state of its training."""
+
+import pickle
+from typing import Any
+
+import torch
+
+from evpose.errors import ModelError
+from evpose.files import PathLike, replacing
+from evpose_sdk.models import build_model
+from evpose_sdk.models.base import Model
+
+FORMAT_VERSION = 1
+
+
+def save_checkpoint(model: Model, path: PathLike, training: dict[str, Any] | None = None) -> None:
+    stored = {
+        "evpose_checkpoint": FORMAT_VERSION,
+        "recipe": model.recipe,
+        "weights": model.state_dict(),
+        "training": training,
+    }
+    with replacing(path) as file:
+        torch.save(stored, file)
+
+
+def read_checkpoint(path: PathLike) -> dict[str, Any]:
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+        version = stored["evpose_checkpoint"]
+    except OSError as error:
+        raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
+    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError) as error:
+        raise ModelError(
+            f"{path} is not an evpose checkpoint, or is damaged. "
+            "Give a .ckpt from evpose-train or save_checkpoint."
+        ) from error
+    if version > FORMAT_VERSION:
+        raise ModelError(f"{path} was written by a newer evpose. Upgrade evpose to load it.")
+    return stored
+
+
+def load_checkpoint(path: PathLike) -> Model:
+    """Return the stored model, in evaluation mode."""
+    stored = read_checkpoint(path)
+    model = build_model(**stored["recipe"])
+    model.load_state_dict(stored["weights"])
+    return model.eval()

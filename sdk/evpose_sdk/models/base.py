@@ -1,0 +1,59 @@
+"""What the trainer, the evaluator and the exporter ask of every model."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from evpose.keypoints import DETECTION_DTYPE, decode
+from evpose.spec import InputSpec
+
+Batch = dict[str, Tensor]
+
+
+class Model(nn.Module):
+    """`forward` takes a batch's `input`, and gives a tuple of `output_names`."""
+
+    output_names: ClassVar[tuple[str, ...]]
+    #: What `errors` measures in.
+    error_unit: ClassVar[str]
+    #: The arguments of `build_model` that make this model again.
+    recipe: dict[str, Any]
+
+    def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def errors(self, samples: np.ndarray) -> np.ndarray:
+        """Each joint's distance from its label, or NaN where it has none."""
+        raise NotImplementedError
+
+    def output_layers(self) -> list[nn.Module]:
+        """The layers whose values are coordinates, and so need more care than features."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def infer(self, inputs: np.ndarray) -> list[np.ndarray]:
+        """Run in evaluation mode, on the model's own device."""
+        training, device = self.training, next(self.parameters()).device
+        outputs = self.eval()(torch.from_numpy(inputs.copy()).to(device))
+        self.train(training)
+        return [output.contiguous().cpu().numpy() for output in outputs]
+
+
+class Detector(Model):
+    """Its samples are those of `evpose_sdk.samples`."""
+
+    error_unit = "px"
+    spec: InputSpec
+
+    def errors(self, samples: np.ndarray) -> np.ndarray:
+        misses = read_joints(self.spec, self.infer(samples["input"])) - samples["joints"]
+        return np.linalg.norm(misses * samples["box_px"][:, None], axis=-1)
+
+
+def read_joints(spec: InputSpec, outputs: list[np.ndarray]) -> np.ndarray:
+    """Decode as the runtime does, to shares of the input's width and height."""
+    detections = np.zeros(len(outputs[0]), DETECTION_DTYPE)
+    decode(spec, outputs, detections)
+    return detections["joints"]

@@ -1,0 +1,102 @@
+"""The default detector: a small U-Net on a crop of event counts at four time scales."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from evpose.keypoints import VOTE_REACH, VOTE_SPREADS
+from evpose.skeleton import JOINT_COUNT, MIRROR
+from evpose.spec import SurfaceSpec
+from evpose_sdk.models.base import Batch, Detector
+
+_LEVELS_PER_UNIT = 64
+# A body looks much the same from the front and from behind. Most of the loss forgives a pose that
+# is mirrored as a whole, so that the detector commits to one reading and says how sure it is.
+_FORGIVEN_SHARE = 0.8
+
+
+def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    padding = 0 if kernel == stride else kernel // 2
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm2d(outputs)
+    )
+
+
+def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    return _conv(inputs, outputs, kernel, stride).append(nn.ReLU(inplace=True))
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(_layer(width, width), _conv(width, width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.relu(features + self.branch(features))
+
+
+class _Rise(nn.Module):
+    def __init__(self, coarse: int, fine: int) -> None:
+        super().__init__()
+        self.narrow, self.mix = _conv(coarse, fine, 1), _layer(fine, fine)
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        return self.mix(fine + functional.interpolate(self.narrow(coarse), scale_factor=2.0))
+
+
+class GridNet(Detector):
+    """`maps` is (views, 4·13, 16, 16): each cell's weight, offset and spread for each joint."""
+
+    output_names = ("maps", "flags")
+
+    def __init__(self, widths: tuple[int, int, int, int] = (32, 64, 128, 160)) -> None:
+        super().__init__()
+        self.spec = SurfaceSpec()
+        stem, fine, middle, coarse = widths
+        self.fine = nn.Sequential(
+            _layer(self.spec.shape[-1], stem, 4, 4), _layer(stem, fine, 3, 2), _layer(fine, fine)
+        )
+        self.middle = nn.Sequential(_layer(fine, middle, 3, 2), _Residual(middle))
+        self.coarse = nn.Sequential(_layer(middle, coarse, 3, 2), _Residual(coarse))
+        self.to_middle, self.to_fine = _Rise(coarse, middle), _Rise(middle, fine)
+        self.maps = nn.Conv2d(fine, 4 * JOINT_COUNT, 1)
+        self.flags = nn.Conv2d(coarse, 2, self.spec.side // 32)
+        for head in (self.maps, self.flags):
+            nn.init.normal_(head.weight, std=0.01)
+
+    def output_layers(self) -> list[nn.Module]:
+        return [self.maps, self.flags]
+
+    def forward(self, surfaces: Tensor) -> tuple[Tensor, Tensor]:
+        fine = self.fine((surfaces.float() * (1 / _LEVELS_PER_UNIT)).permute(0, 3, 1, 2))
+        middle = self.middle(fine)
+        coarse = self.coarse(middle)
+        features = self.to_fine(self.to_middle(coarse, middle), fine)
+        return self.maps(features), self.flags(coarse).flatten(1)
+
+    def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
+        joints, present = batch["joints"], batch["present"]
+        maps, flags = (output.float() for output in outputs)
+        direct, mirrored = _log_likelihoods(maps, torch.stack([joints, joints[:, MIRROR]]))
+        known = joints.isfinite().all(-1)
+        forgiven = torch.logaddexp(direct, mirrored)
+        place = -(_FORGIVEN_SHARE * forgiven + (1 - _FORGIVEN_SHARE) * direct).sum()
+
+        targets = torch.stack([present.nan_to_num(), (mirrored - direct).detach().sigmoid()], 1)
+        weights = torch.stack([0.5 * present.isfinite(), 0.5 * known.any(1)], 1)
+        verdicts = functional.binary_cross_entropy_with_logits(flags, targets, weights)
+        return place / (JOINT_COUNT * len(joints)) + 2 * verdicts
+
+
+def _log_likelihoods(maps: Tensor, poses: Tensor) -> Tensor:
+    """Of each pose (..., batch, 13, 2), under every joint's mixture of Laplace votes."""
+    side = maps.shape[-1]
+    heat, across, down, width = maps.contiguous().view(len(maps), 4, JOINT_COUNT, -1).unbind(1)
+    cells = torch.arange(side * side, device=maps.device)
+    x = cells % side + 0.5 + VOTE_REACH * functional.softsign(across)
+    y = cells // side + 0.5 + VOTE_REACH * functional.softsign(down)
+    spread = VOTE_SPREADS[0] + VOTE_SPREADS[1] * width.sigmoid()
+    target = (poses.nan_to_num() * side).clamp(-0.7, side + 0.7)
+    miss = ((x - target[..., :1]) ** 2 + (y - target[..., 1:]) ** 2 + 1e-4).sqrt()
+    each = (heat.log_softmax(-1) - 2 * spread.log() - miss / spread).logsumexp(-1)
+    return (each * poses.isfinite().all(-1)).sum(-1)

@@ -1,0 +1,150 @@
+"""The lifters: the second paper's, and the small causal one that the runtime streams."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from evpose import lift
+from evpose.errors import ModelError
+from evpose.skeleton import BONES, JOINT_COUNT
+from evpose.spec import LifterSpec
+from evpose_sdk.models.base import Batch, Model
+from evpose_sdk.models.stunet import Skeleton, STUNet, TemporalNet
+
+#: The causal lifter learns from sequences with this much time between poses.
+STEP_MS = 20.0
+
+#: By their number of joints: evpose's, HumanEva's and Human3.6M's.
+SKELETONS = {
+    13: Skeleton(
+        tuple((first, second) for first, second in BONES.tolist()),
+        ((0, 1, 2, 5, 6), (3, 7), (4, 8), (9, 11), (10, 12)),
+    ),
+    15: Skeleton(
+        tuple(enumerate([0, 1, 2, 3, 1, 5, 6, 0, 8, 9, 0, 11, 12, 1], 1)),
+        ((0, 1, 14), (2, 3, 4), (5, 6, 7), (8, 9, 10), (11, 12, 13)),
+    ),
+    17: Skeleton(
+        tuple(enumerate([0, 1, 2, 0, 4, 5, 0, 7, 8, 9, 8, 11, 12, 8, 14, 15], 1)),
+        ((0, 7, 8, 9, 10), (1, 2, 3), (4, 5, 6), (11, 12, 13), (14, 15, 16)),
+    ),
+}
+
+# For each receptive field: the widths, the temporal layers, and where the graph is pooled.
+_PAPER = {
+    27: ((392, 784, 1568), 3, (1, 2)),
+    81: ((416, 832, 1408), 4, (1, 3)),
+    243: ((472, 944, 1888), 5, (2, 4)),
+}
+
+
+class PaperLifter(Model):
+    """From `frames` of 2D keypoints to the middle one's joints in metres, relative to the root."""
+
+    output_names = ("joints",)
+    error_unit = "mm"
+
+    def __init__(self, frames: int = 27, joints: int = 17, scale: float = 1.0) -> None:
+        super().__init__()
+        if frames not in _PAPER or joints not in SKELETONS:
+            raise ModelError(f"STUNet takes frames of {[*_PAPER]} and joints of {[*SKELETONS]}.")
+        self.frames, self.joints = frames, joints
+        widths, layers, pool_after = _PAPER[frames]
+        scaled = [round(width * scale) for width in widths]
+        self.net = STUNet(
+            SKELETONS[joints], (2, 3), scaled, layers, pool_after, dropout=0.2
+        )
+
+    def output_layers(self) -> list[nn.Module]:
+        return [self.net.head]
+
+    def forward(self, keypoints: Tensor) -> tuple[Tensor]:
+        return (self.net.middle(keypoints),)
+
+    def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
+        return (outputs[0].float() - batch["joints"]).norm(dim=-1).mean()
+
+    def errors(self, samples: np.ndarray) -> np.ndarray:
+        return 1000 * np.linalg.norm(self.infer(samples["input"])[0] - samples["joints"], axis=-1)
+
+
+class CausalLifter(Model):
+    """Its inputs and outputs are those of `evpose.lift`, for sequences (batch, time, 13, 6).
+
+    `graph=False` and `taps=1` give the two simpler lifters that it is compared with.
+    """
+
+    output_names = ("lifted",)
+    error_unit = "mm"
+
+    def __init__(
+        self, widths: Sequence[int] = (40, 72, 128), taps: int = 3, graph: bool = True
+    ) -> None:
+        super().__init__()
+        channels = (lift.INPUTS, lift.OUTPUTS)
+        self.net = (
+            STUNet(SKELETONS[JOINT_COUNT], channels, widths, 3, (1, 2), taps=taps)
+            if graph
+            else TemporalNet(JOINT_COUNT, channels, widths[-1], 3, taps)
+        )
+        nn.init.normal_(self.net.head.weight, std=0.01)
+        self.spec = LifterSpec(
+            tuple(nodes * width for nodes, width in self.net.layer_inputs),
+            tuple(STEP_MS * 3**layer for layer in range(3)),
+        )
+
+    def output_layers(self) -> list[nn.Module]:
+        return [self.net.head]
+
+    def forward(self, poses: Tensor) -> tuple[Tensor]:
+        return (self.net(poses),)
+
+    def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
+        lifted, known = outputs[0].float(), batch["height"].isfinite()
+        across, along, height = _misses(lifted, batch)
+        log_across, log_along = lifted[..., 3], lifted[..., 4]
+        # The errors are learnt as Laplace scales. They do not weigh the distances, or the lifter
+        # would give up on the hard poses.
+        doubts = across.detach() * (-log_across).exp() + log_across
+        doubts = doubts + along.detach() * (-log_along).exp() + log_along
+        each = (across + 0.7 * along + 0.3 * doubts).mean(-1) + 6 * height
+        return (each * known).mean()
+
+    def errors(self, samples: np.ndarray) -> np.ndarray:
+        batch = {name: torch.from_numpy(samples[name].copy()) for name in ("joints", "height")}
+        across, along, _ = _misses(torch.from_numpy(self.infer(samples["input"])[0]), batch)
+        millimetres = 1750 * lift.USUAL_ERROR / lift.USUAL_HEIGHT / batch["height"].exp()
+        return (torch.hypot(across, along) * millimetres[..., None]).numpy()
+
+
+def _misses(lifted: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    """Across and along the line of sight, in usual errors, and of the height's logarithm."""
+    misses = lifted[..., :3] - batch["joints"].nan_to_num()
+    height = lifted[..., 5].mean(-1) - batch["height"].nan_to_num()
+    across = (misses[..., :2].square().sum(-1) + 1e-6).sqrt()
+    return across, misses[..., 2].abs() / lift.USUAL_ERROR, height.abs()
+
+
+class LifterStep(nn.Module):
+    """A causal lifter's streaming form, as `evpose.spec.LifterSpec` describes it."""
+
+    output_names = ("lifted", "features")
+
+    def __init__(self, lifter: CausalLifter) -> None:
+        super().__init__()
+        self.net, self._widths = lifter.net, list(lifter.spec.widths)
+
+    def forward(self, poses: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
+        """`history` is (views, 2, all widths): the older features, then the newer."""
+        earlier = history.flatten(1).split(self._widths * 2, 1)
+        fresh = []
+
+        def taps_of(layer: int, features: Tensor) -> list[Tensor]:
+            fresh.append(features.flatten(1))
+            shape = [int(length) for length in features.shape]
+            taps = [earlier[layer].view(shape), earlier[len(self._widths) + layer].view(shape)]
+            return [*taps, features][-self.net.taps :]
+
+        return self.net.walk(poses, taps_of), torch.cat(fresh, 1)

@@ -1,0 +1,120 @@
+"""The first paper's detector: any point backbone, then ES-Seq, ETSC and SimDR.
+
+Features are (batch, channels, points, 1), since convolutions are what back ends run fastest.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from evpose.keypoints import SIMDR_SIGMA
+from evpose.raster.points import WINDOW_AS_PIXELS
+from evpose.skeleton import JOINT_COUNT
+from evpose.spec import PointSpec
+from evpose_sdk.models.base import Batch, Detector
+
+JOINT_FEATURES = 128
+_PIXELS_PER_UNIT = 64
+
+
+def pointwise(inputs: int, outputs: int, bias: bool = False) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 1, bias=bias), nn.BatchNorm2d(outputs))
+
+
+class Backbone(nn.Module):
+    """`forward` takes (batch, 5, points, 1), and gives features of `width` for the points left."""
+
+    width: int
+    #: Whether the baseline pools by the maximum as well as by the mean.
+    pools_max = True
+    #: If it keeps only some points, they are the first of so many in farthest-point order.
+    farthest = 0
+
+    def head(self, inputs: int) -> nn.Module:
+        """From the pooled features to `JOINT_FEATURES` for each joint."""
+        raise NotImplementedError
+
+
+class ETSC(nn.Module):
+    """Event temporal slice convolution, on tokens (batch, channels, slices, 1)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(
+            nn.Conv2d(width, width // 2, (3, 1), padding=(1, 0), bias=False),
+            nn.BatchNorm2d(width // 2),
+            nn.ReLU(),
+            nn.Conv2d(width // 2, width, (3, 1), padding=(2, 0), dilation=(2, 1), bias=False),
+            nn.BatchNorm2d(width),
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return tokens + self.branch(tokens)
+
+
+def slice_tokens(features: Tensor, times: Tensor | None, slices: int) -> Tensor:
+    """ES-Seq: the maximum within each time slice, and zero for a slice without points.
+
+    Without `times`, the points lie slice after slice in equal numbers.
+    """
+    if times is None:
+        return nn.functional.max_pool2d(features, (int(features.shape[2]) // slices, 1))
+    starts = torch.arange(slices, device=features.device) / slices
+    member = ((times >= starts) & (times < starts + 1 / slices)).to(features.dtype)
+    tokens = (features * member + (member - 1) * 1e4).amax(2, keepdim=True)
+    return (tokens * member.amax(2, keepdim=True)).transpose(2, 3)
+
+
+class PointDetector(Detector):
+    """Without `temporal` and `edges` it is the paper's baseline."""
+
+    output_names = ("x_logits", "y_logits")
+    spec: PointSpec
+    scales: Tensor
+    centre: Tensor
+
+    def __init__(self, backbone: Backbone, temporal: bool = True, edges: bool = True) -> None:
+        super().__init__()
+        spec = PointSpec(farthest=backbone.farthest)
+        self.spec = spec if edges else replace(spec, edge_gain=0.0)
+        self.backbone = backbone
+        self.etsc = ETSC(backbone.width) if temporal else None
+        self._pools_max = backbone.pools_max or temporal
+        self.head = backbone.head(backbone.width * (1 + self._pools_max + temporal))
+        self.x_bins, self.y_bins = (nn.Linear(JOINT_FEATURES, bins) for bins in spec.grid)
+        # Small values keep squared distances within fp16.
+        scales = torch.tensor([1, 1, WINDOW_AS_PIXELS, 6, 6]) / _PIXELS_PER_UNIT
+        centre = torch.tensor([spec.grid[0] / 2, spec.grid[1] / 2, 0.5, 0, 0])
+        self.register_buffer("scales", scales.view(5, 1, 1), persistent=False)
+        self.register_buffer("centre", centre.view(5, 1, 1), persistent=False)
+
+    def output_layers(self) -> list[nn.Module]:
+        return [self.x_bins, self.y_bins]
+
+    def forward(self, clouds: Tensor) -> tuple[Tensor, Tensor]:
+        points = clouds.reshape(-1, self.spec.points, 1, 5).permute(0, 3, 1, 2)
+        features = self.backbone((points - self.centre) * self.scales)
+        times = points[:, 2:3, : int(features.shape[2])] if self.spec.farthest else None
+        tokens = slice_tokens(features, times, self.spec.slices)
+        pooled = [nn.functional.adaptive_avg_pool2d(features, 1)]
+        if self._pools_max:
+            pooled.insert(0, (tokens if times is None else features).amax(2, keepdim=True))
+        if self.etsc:
+            pooled.append(nn.functional.adaptive_avg_pool2d(self.etsc(tokens), 1))
+        joints = self.head(torch.cat(pooled, 1)).reshape(-1, JOINT_COUNT, JOINT_FEATURES)
+        return self.x_bins(joints), self.y_bins(joints)
+
+    def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
+        """SimDR: the divergence from a Gaussian on each axis, and from a flat line if nobody is there."""
+        joints = batch["joints"]
+        empty = (batch["present"] == 0)[:, None]
+        weights = ((joints > 0) & (joints < 1)).all(-1) | empty
+        total = joints.new_zeros(())
+        for logits, shares in zip(outputs, joints.nan_to_num().unbind(-1), strict=True):
+            bins = torch.arange(logits.shape[-1], device=logits.device) + 0.5
+            offsets = (bins - shares[..., None] * len(bins)) / SIMDR_SIGMA
+            target = (-0.5 * offsets**2 * ~empty[..., None]).log_softmax(-1)
+            divergence = (target.exp() * (target - logits.float().log_softmax(-1))).sum(-1)
+            total = total + (divergence * weights).mean()
+        return total

@@ -1,0 +1,1 @@
+"""The trainer: its settings, its data and its loop."""
