@@ -109,6 +109,8 @@ class Follower:
                     self._accept(pixels, errors, swapped, step_s)
                 return
         if presence > _SURE_PRESENCE or self._stranger:
+            if swapped > 0:
+                pixels, errors = pixels[MIRROR], errors[MIRROR]
             sure = presence > _SURE_PRESENCE and error < _SURE_ERROR * box[2]
             self._meet(pixels, errors, step_s * sure)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from evpose.keypoints import DETECTION_DTYPE, decode
+from evpose.skeleton import MIRROR
 from evpose.spec import InputSpec
 
 Batch = dict[str, Tensor]
@@ -56,4 +57,5 @@ def read_joints(spec: InputSpec, outputs: list[np.ndarray]) -> np.ndarray:
     """Decode as the runtime does, to shares of the input's width and height."""
     detections = np.zeros(len(outputs[0]), DETECTION_DTYPE)
     decode(spec, outputs, detections)
-    return detections["joints"]
+    joints = detections["joints"]
+    return np.where(detections["swapped"][:, None, None] > 0, joints[:, MIRROR], joints)

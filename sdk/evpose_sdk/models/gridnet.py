@@ -10,9 +10,6 @@ from evpose.spec import SurfaceSpec
 from evpose_sdk.models.base import Batch, Detector
 
 _LEVELS_PER_UNIT = 64
-# A body looks much the same from the front and from behind. Most of the loss forgives a pose that
-# is mirrored as a whole, so that the detector commits to one reading and says how sure it is.
-_FORGIVEN_SHARE = 0.8
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -79,8 +76,9 @@ class GridNet(Detector):
         maps, flags = (output.float() for output in outputs)
         direct, mirrored = _log_likelihoods(maps, torch.stack([joints, joints[:, MIRROR]]))
         known = joints.isfinite().all(-1)
-        forgiven = torch.logaddexp(direct, mirrored)
-        place = -(_FORGIVEN_SHARE * forgiven + (1 - _FORGIVEN_SHARE) * direct).sum()
+        # A body looks much the same from the front and from behind. So a pose may be mirrored as a
+        # whole: the maps commit to one reading, and a flag says whether it is the wrong one.
+        place = -torch.logaddexp(direct, mirrored).sum()
 
         targets = torch.stack([present.nan_to_num(), (mirrored - direct).detach().sigmoid()], 1)
         weights = torch.stack([0.5 * present.isfinite(), 0.5 * known.any(1)], 1)

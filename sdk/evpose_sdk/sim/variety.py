@@ -41,7 +41,7 @@ def occupied_room(
     library: MotionLibrary | None,
     seconds: float,
     rng: Random,
-    captured_share: float = 0.58,
+    captured_share: float = 0.62,
 ) -> Scene:
     captured = library is not None and rng.random() < captured_share
     motion = _excerpt(library, seconds, rng) if library and captured else random_motion(seconds, rng)
@@ -55,7 +55,7 @@ def occupied_room(
     aside = half_view * (rng.uniform(-1.1, 1.1) if rng.random() < 0.15 else rng.uniform(-0.6, 0.6))
     motion = body.placed(motion, np.array([0, aside]), facing - body.heading(motion).mean())
 
-    scene = Scene.of(motion, rng, faint=True)
+    scene = Scene.of(motion, rng, faint=rng.random() < 0.7)
     for _ in range(rng.choice(3, p=[0.45, 0.35, 0.2])):
         scene.things.append(props.shadow(motion, np.array([-1.0, 0, 0]), rng))
     if rng.random() < 0.07:
@@ -100,8 +100,8 @@ def random_camera(rng: Random) -> Camera:
 
 
 def random_sensor(rng: Random) -> Sensor:
-    snapshots = _random_snapshots(rng) if rng.random() < 0.3 else None
-    noise_hz = log_uniform(rng, 0.005, 0.3) if rng.random() < 0.8 else log_uniform(rng, 0.3, 4)
+    snapshots = _random_snapshots(rng) if rng.random() < 0.27 else None
+    noise_hz = log_uniform(rng, 0.005, 0.3) if rng.random() < 0.85 else log_uniform(rng, 0.3, 4)
     return Sensor(
         threshold=log_uniform(rng, 0.12, 0.5),
         mismatch=rng.uniform(0.02, 0.25),

@@ -29,7 +29,7 @@ class Config(BaseModel):
     motion: Path | None = None
     val_motion: Path | None = None
 
-    steps: PositiveInt = 38_400
+    steps: PositiveInt = 30_720
     batch_size: PositiveInt = 96
     optimiser: Literal["muon", "adam", "amsgrad"] = "muon"
     learning_rate: PositiveFloat = 2e-3
@@ -42,7 +42,7 @@ class Config(BaseModel):
     threads: PositiveInt | None = None
     chunk_steps: PositiveInt = 64
     mixed_chunks: PositiveInt = 8
-    val_samples: PositiveInt = 4096
+    val_samples: PositiveInt = 3072
     save_every: PositiveInt = 512
 
 
