@@ -28,7 +28,7 @@ class _Calibration(CalibrationDataReader):
 
 
 def to_int8(
-    graph: onnx.ModelProto, batches: np.ndarray, target: Target, in_float: list[str]
+    graph: onnx.ModelProto, batches: np.ndarray, target: Target, in_float: tuple[str, ...]
 ) -> onnx.ModelProto:
     """`batches` calibrate it. Nodes whose names start with any of `in_float` are left alone."""
     graph = copy.deepcopy(graph)
@@ -51,7 +51,7 @@ def to_int8(
                 Path(folder) / "int8.onnx",
                 _Calibration(graph.graph.input[0].name, batches),
                 op_types_to_quantize=_OPERATORS if target == "cpu" else ["Conv"],
-                nodes_to_exclude=[n.name for n in graph.graph.node if n.name.startswith((*in_float,))],
+                nodes_to_exclude=[n.name for n in graph.graph.node if n.name.startswith(in_float)],
                 per_channel=True,
                 # Eight-bit weights would saturate on x86 processors that lack VNNI.
                 reduce_range=target == "cpu",

@@ -64,7 +64,11 @@ def matrix_sum(m: Matrix, n: Matrix) -> Matrix:
 def inverse(m: Matrix) -> Matrix:
     first = cross(m[1], m[2])
     factor = 1 / dot(m[0], first)
-    return scaled(first, factor), scaled(cross(m[2], m[0]), factor), scaled(cross(m[0], m[1]), factor)
+    return (
+        scaled(first, factor),
+        scaled(cross(m[2], m[0]), factor),
+        scaled(cross(m[0], m[1]), factor),
+    )
 
 
 @kernel

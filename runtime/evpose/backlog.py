@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from evpose.events import EVENT_DTYPE, MAX_TIME_US
+from evpose.events import EVENT_DTYPE, MAX_TIME_US, OPAQUE_DTYPE
 from evpose.jit import kernel
 
 _USUAL_CAPACITY = 1 << 16
-# NumPy copies plain bytes many times faster than records with fields.
-_OPAQUE = np.dtype((np.void, EVENT_DTYPE.itemsize))
 
 
 class Backlog:
@@ -34,11 +32,11 @@ class Backlog:
         return self._buffer[start : self._start]
 
     def _make_room(self, more: int) -> None:
-        waiting = self._buffer.view(_OPAQUE)[self._start : self._end]
+        waiting = self._buffer.view(OPAQUE_DTYPE)[self._start : self._end]
         needed = 2 * len(waiting) + more
         if not needed <= len(self._buffer) <= 8 * max(needed, _USUAL_CAPACITY):
             self._buffer = np.empty(max(needed + more, _USUAL_CAPACITY), EVENT_DTYPE)
-        self._buffer.view(_OPAQUE)[: len(waiting)] = waiting
+        self._buffer.view(OPAQUE_DTYPE)[: len(waiting)] = waiting
         self._start, self._end = 0, len(waiting)
 
 

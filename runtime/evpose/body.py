@@ -5,6 +5,7 @@ import numpy as np
 from evpose import fuse
 from evpose.camera import project_points
 from evpose.follow import Follower
+from evpose.inspection import Inspector
 from evpose.jit import Record, kernel
 from evpose.lift import StreamingLifter
 from evpose.sides import Sides
@@ -19,6 +20,7 @@ _HANDOVER_S = 0.15
 _DRIFT_FORGOTTEN_S = 0.08
 _DARK_FRESHNESS = 0.2
 _LARGEST_DRIFT_M = 0.35
+_MISFIT_CONFIDENCE = 0.5
 
 
 class Body:
@@ -29,6 +31,7 @@ class Body:
         self._centres = np.ascontiguousarray(optics["centre"])
         self._state = np.zeros(1, fuse.BODY_DTYPE)[0]
         self._sides = Sides(views.followers)
+        self.inspector = Inspector(optics, views.followers)
         self._seen = np.zeros(len(optics), bool)
         self._seen_before: list[bool] = []
         # Rows: where the joints were, and what is left of the jump when a view came or went.
@@ -38,7 +41,9 @@ class Body:
         """Return xyz, velocity, confidence and pixels. Some view must be following someone."""
         followers, state = self._views.followers, self._state
         seen = [follower.following for follower in followers]
-        first = not any(self._seen_before) or all(f.age_s == 0 or not f.following for f in followers)
+        first = not any(self._seen_before) or all(
+            f.age_s == 0 or not f.following for f in followers
+        )
         if first:
             state.base[:] = 0
             state["height"] = self._height
@@ -49,7 +54,7 @@ class Body:
         for camera, follower in enumerate(followers):
             if swapped[camera] or follower.age_s == 0:
                 self._lifter.forget(camera)
-        self._lifter.step(self._views.joints, self._seen)
+        self._lifter.step(self._views.joints, self._seen, step_s)
         done("lift")
 
         if len(followers) == 2 and all(seen):
@@ -63,8 +68,16 @@ class Body:
         restart = first or any(swapped)
         _carry_on(state, self._trail, restart, changed, step_s, xyz, velocity, confidence)
         _project(self._optics, xyz, pixels)
+        self.inspector.step(self._views.joints, shapes, step_s)
+        if not self.inspector.rig_fits:
+            confidence *= _MISFIT_CONFIDENCE
         done("triangulate")
         return xyz, velocity, confidence, pixels
+
+    def rehearse(self, step_s: float) -> None:
+        self.step(step_s, lambda _: None)
+        if len(self._optics) == 2:
+            self.inspector.look(self._views.joints, self._lifter.shapes)
 
     def vanish(self) -> None:
         self._seen_before = []

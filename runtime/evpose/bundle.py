@@ -56,7 +56,9 @@ class Bundle:
 
     def graph_for(self, stage: Stage, target: Target, views: int) -> Graph:
         """The smallest graph that takes so many views at once."""
-        fits = [g for g in self.graphs if (g.stage, g.target) == (stage, target) and g.views >= views]
+        fits = [
+            g for g in self.graphs if (g.stage, g.target) == (stage, target) and g.views >= views
+        ]
         if not fits:
             raise ModelError(f"{self.path} has no {stage} for the {target}. Export it again.")
         return min(fits, key=lambda graph: graph.views)
@@ -77,7 +79,10 @@ def write_bundle(
     }
     members = {graph.name: content for graph, content in graphs.items()}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, content in {_MANIFEST: json.dumps(manifest, indent=1).encode(), **members}.items():
+        for name, content in {
+            _MANIFEST: json.dumps(manifest, indent=1).encode(),
+            **members,
+        }.items():
             archive.writestr(zipfile.ZipInfo(name), content)
 
 

@@ -1,6 +1,7 @@
 """One calibrated camera: a pinhole with OpenCV's lens models."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from evpose.errors import EventError, RigError
 from evpose.events import Size, check_size
 from evpose.jit import Record, kernel
 
+_USUAL_DISTANCE_M = 3.5
+_FROM_OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 _COEFFICIENT_COUNTS = {"radtan": (0, 4, 5, 8), "fisheye": (4,)}
 
 #: A camera as compiled code sees it.
@@ -46,7 +49,9 @@ class Camera:
         except EventError as error:
             raise self._error(str(error)) from None
         if self.distortion_model not in tuple(_COEFFICIENT_COUNTS):
-            raise self._error(f"distortion_model is radtan or fisheye, not {self.distortion_model}.")
+            raise self._error(
+                f"distortion_model is radtan or fisheye, not {self.distortion_model}."
+            )
         for name, shapes in (
             ("matrix", [(3, 3)]),
             ("world_to_camera", [(4, 4)]),
@@ -69,6 +74,16 @@ class Camera:
         matrix = np.diag([scale, scale, 1.0]) @ self.matrix
         matrix[:2, 2] += (np.array(size) - 1 - scale * (np.array(self.size) - 1)) / 2
         return replace(self, size=size, matrix=matrix)
+
+    def aimed(self, centre: np.ndarray, target: np.ndarray) -> "Camera":
+        """The same camera, level, standing at `centre` and looking at `target`. z is up."""
+        forward = (target - centre) / np.linalg.norm(target - centre)
+        right = np.cross(forward, [0, 0, 1])
+        right /= np.linalg.norm(right)
+        pose = np.eye(4)
+        pose[:3, :3] = right, np.cross(forward, right), forward
+        pose[:3, 3] = -pose[:3, :3] @ centre
+        return replace(self, world_to_camera=pose)
 
     def moved(self, new_from_old: np.ndarray, scale: float = 1.0) -> "Camera":
         """The same camera in a world whose lengths are scaled, and which is then transformed."""
@@ -142,6 +157,27 @@ class Camera:
         rays = np.empty((*points.shape[:-1], 3))
         cast_rays(self.optics[0], points.reshape(-1, 2), rays.reshape(-1, 3))
         return rays
+
+
+def to_z_up(cameras: Sequence[Camera]) -> np.ndarray:
+    """The rotation from a rig's world to axes with z up.
+
+    Most calibrations take the first camera's own axes for the world's; these become x forward,
+    y left and z up. Any other world is taken to have z up already.
+    """
+    optical = np.trace(cameras[0].world_to_camera[:3, :3]) > 2.5
+    return _FROM_OPTICAL if optical else np.eye(3)
+
+
+def meeting_point(cameras: Sequence[Camera]) -> np.ndarray:
+    """Where the cameras look, or a usual distance ahead if they look the same way."""
+    information, total = np.zeros((3, 3)), np.zeros(3)
+    for camera in cameras:
+        forward = camera.world_to_camera[2, :3]
+        trust = np.eye(3) - 0.99 * np.outer(forward, forward)
+        information += trust
+        total += trust @ (camera.centre + _USUAL_DISTANCE_M * forward)
+    return np.linalg.solve(information, total)
 
 
 @kernel

@@ -45,8 +45,8 @@ class EventClock:
         backlog.add(events)
         backlog.complete_us, self._origin_us = complete_us, origin_us
 
-    def due(self) -> Iterator[tuple[int, int, list[np.ndarray]]]:
-        """Each step that can now be taken: its number, its time, and every camera's new events."""
+    def due(self) -> Iterator[tuple[int, int, int, list[np.ndarray]]]:
+        """Each step that can now be taken: its number, time and age, and the cameras' new events."""
         complete_us = min([backlog.complete_us for backlog in self.backlogs])
         if self._step is None:
             if complete_us < self._origin_us:
@@ -55,13 +55,15 @@ class EventClock:
         while self._step is not None and self._due_us <= complete_us:
             step, t_us = self._step, self._due_us
             self._move_to(step + 1)
-            yield step, t_us, [backlog.take(t_us) for backlog in self.backlogs]
+            yield step, t_us, complete_us - t_us, [backlog.take(t_us) for backlog in self.backlogs]
 
     def _move_to(self, step: int) -> None:
         self._step = step
         self._due_us = step * self._period_us.numerator // self._period_us.denominator
 
-    def _check_limits(self, camera: int, times: np.ndarray, complete_us: int, origin_us: int) -> None:
+    def _check_limits(
+        self, camera: int, times: np.ndarray, complete_us: int, origin_us: int
+    ) -> None:
         reached_us = origin_us if self._step is None else self._due_us
         if len(self.backlogs) > 1:
             other_us = self.backlogs[1 - camera].complete_us
@@ -82,5 +84,5 @@ class EventClock:
             raise EventError(
                 f"Camera {camera}'s time jumps ahead by {(complete_us - reached_us) * 1e-6:.6g} s; "
                 f"the limit is {LONGEST_GAP_US // 10**6} s. Check that times are microseconds, "
-                "and start a new Tracker after so long a gap."
+                "and reset the Tracker after so long a gap."
             )

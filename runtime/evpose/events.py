@@ -1,5 +1,6 @@
 """The one event layout, and conversion to it."""
 
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -10,6 +11,10 @@ from evpose.jit import kernel
 #: Microseconds, pixels from the top left, and 1 for ON.
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
 
+# NumPy copies plain bytes many times faster than records with fields.
+OPAQUE_DTYPE = np.dtype((np.void, EVENT_DTYPE.itemsize))
+NO_EVENTS = np.zeros(0, EVENT_DTYPE)
+
 MAX_SENSOR_SIDE = 4096
 MAX_TIME_US = 2**62
 #: Real sensors deliver some events slightly out of order. Any later is a fault of the clock.
@@ -18,7 +23,7 @@ LATEST_EVENT_US = 1000
 Size = tuple[int, int]
 
 FIELD_NAMES = {
-    "t": ("t", "ts", "time", "times", "timestamp", "timestamps"),
+    "t": ("t", "t_us", "ts", "time", "times", "timestamp", "timestamps"),
     "x": ("x", "xs"),
     "y": ("y", "ys"),
     "p": ("p", "ps", "pol", "polarity", "polarities", "on"),
@@ -41,34 +46,46 @@ def as_events(array: np.ndarray) -> np.ndarray:
     if array.dtype == EVENT_DTYPE:
         # Other layouts would each be compiled anew, in the middle of a run.
         return array if array.flags.c_contiguous and array.flags.writeable else array.copy()
-    events = np.empty(len(array), EVENT_DTYPE)
-    for field in FIELD_NAMES:
-        column = _column(array, field)
+    return from_columns({field: array[find_field(array.dtype.names, field)] for field in "txyp"})
+
+
+def from_columns(columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    events = np.empty(len(columns["t"]), EVENT_DTYPE)
+    for field in "txyp":
+        column = _checked(columns[field], field)
         events[field] = column > 0 if field == "p" else column
     return events
 
 
-def _column(array: np.ndarray, field: str) -> np.ndarray:
-    names = array.dtype.names or ()
+def join_events(packets: Sequence[np.ndarray]) -> np.ndarray:
+    opaque = [packet.view(OPAQUE_DTYPE) for packet in (NO_EVENTS, *packets)]
+    return np.concatenate(opaque).view(EVENT_DTYPE)
+
+
+def find_field(names: Sequence[str], field: str) -> str:
+    """Which of some names stands for t, x, y or p."""
     matches = [name for name in names if name.lower() in FIELD_NAMES[field]]
     if len(matches) != 1:
         raise EventError(
             f"Events need exactly one field for '{field}', but theirs are {', '.join(names)}. "
             "Name them t, x, y and p."
         )
-    column = array[matches[0]]
+    return matches[0]
+
+
+def _checked(column: np.ndarray, field: str) -> np.ndarray:
     if column.dtype.kind not in "biuf" or column.ndim != 1:
-        raise EventError(f"Event field '{matches[0]}' must hold one number for each event.")
+        raise EventError(f"Event field '{field}' must hold one number for each event.")
     if len(column) == 0:
         return column
     if column.dtype.kind == "f" and not np.array_equal(column, np.rint(column)):
         fix = "Give times in whole microseconds, not seconds." if field == "t" else "Round them."
-        raise EventError(f"Event field '{matches[0]}' holds values that are not whole. {fix}")
+        raise EventError(f"Event field '{field}' holds values that are not whole. {fix}")
     lowest, highest = _FIELD_RANGES[field]
     for value in (column.min().item(), column.max().item()):
         if not lowest <= value <= highest:
             raise EventError(
-                f"Event field '{matches[0]}' holds {value}, outside {lowest} to {highest}. "
+                f"Event field '{field}' holds {value}, outside {lowest} to {highest}. "
                 "Check that the fields are not mixed up."
             )
     return column
@@ -87,9 +104,13 @@ def check_size(size: Size) -> Size:
     return int(size[0]), int(size[1])
 
 
-def check_events(events: np.ndarray, size: Size, not_before_us: int, origin: str) -> int:
-    """Raise unless the events lie on the sensor and run forwards. Return the newest time."""
-    index, previous = _first_bad_event(events, size[0], size[1], not_before_us)
+def check_events(events: np.ndarray, size: Size, not_before_us: int | None, origin: str) -> int:
+    """Raise unless the events lie on the sensor and, given a time, run forwards from it.
+
+    Returns the newest time.
+    """
+    ordered = not_before_us is not None
+    index, previous = _first_bad_event(events, *size, not_before_us or 0, ordered)
     if index < 0:
         return previous
     t, x, y, p = events[index].item()
@@ -107,17 +128,19 @@ def check_events(events: np.ndarray, size: Size, not_before_us: int, origin: str
         raise EventError(f"{origin} has an event at t={t}. Times are microseconds.")
     raise EventError(
         f"{origin}: time runs backwards, from {previous} to {t} µs. Give events in order of time, "
-        "and start a new Tracker if the camera's clock was reset."
+        "and call Tracker.reset if the camera's clock was reset."
     )
 
 
 @kernel
-def _first_bad_event(events: np.ndarray, width: int, height: int, newest: int) -> tuple[int, int]:
+def _first_bad_event(
+    events: np.ndarray, width: int, height: int, newest: int, ordered: bool
+) -> tuple[int, int]:
     for index in range(len(events)):
         event = events[index]
         if event.x >= width or event.y >= height or event.p > 1:
             return index, newest
-        if event.t < newest - LATEST_EVENT_US or event.t > MAX_TIME_US:
+        if ordered and (event.t < newest - LATEST_EVENT_US or event.t > MAX_TIME_US):
             return index, newest
         newest = max(newest, event.t)
     return -1, newest

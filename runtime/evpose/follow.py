@@ -142,7 +142,9 @@ class Follower:
         if self._doubt_s > _LOST_AFTER_S:
             self.drop()
 
-    def _accept(self, pixels: np.ndarray, errors: np.ndarray, swapped: float, step_s: float) -> None:
+    def _accept(
+        self, pixels: np.ndarray, errors: np.ndarray, swapped: float, step_s: float
+    ) -> None:
         smoothing.correct(self.joints, pixels, errors, self._side, step_s, smoothing.P)
         self._doubt_s = max(self._doubt_s - step_s, 0.0)
         # Where the events cannot tell, people more often face a camera than turn their backs on it.
@@ -209,7 +211,9 @@ def _apart(first: np.ndarray, second: np.ndarray) -> float:
 
 
 @fast_kernel
-def _compare(joints: np.ndarray, pixels: np.ndarray, errors: np.ndarray) -> tuple[float, float, bool]:
+def _compare(
+    joints: np.ndarray, pixels: np.ndarray, errors: np.ndarray
+) -> tuple[float, float, bool]:
     """How far a detection is from the memory, how far it may be, and whether it is mirrored."""
     known = np.empty((JOINT_COUNT, 2))
     preference = leeway = 0.0

@@ -51,7 +51,9 @@ F = np.array([0.04, 2.0, 0.04, 0.3, 0.7, 1.0, 0.012, 3.0, 1.0])
 
 
 @kernel
-def _sight(shape: Record, joint: int, distance: float, drift: float, F: np.ndarray) -> tuple[Vector, float, float]:
+def _sight(
+    shape: Record, joint: int, distance: float, drift: float, F: np.ndarray
+) -> tuple[Vector, float, float]:
     """A joint as one view has it: its place from the camera, and its variances across and along."""
     across = (F[4] * distance * shape.across[joint]) ** 2 + drift**2
     along = (F[5] * distance * shape.along[joint]) ** 2 + drift**2
@@ -60,7 +62,12 @@ def _sight(shape: Record, joint: int, distance: float, drift: float, F: np.ndarr
 
 @kernel
 def locate(
-    shapes: np.ndarray, seen: np.ndarray, centres: np.ndarray, body: Record, step_s: float, F: np.ndarray
+    shapes: np.ndarray,
+    seen: np.ndarray,
+    centres: np.ndarray,
+    body: Record,
+    step_s: float,
+    F: np.ndarray,
 ) -> float:
     """Set each view's distance and learn the height. Return the variance of the distance."""
     height = body.height
@@ -98,7 +105,11 @@ def locate(
         (
             (dot(pull0, middle0) + weight0, shared, -weight0 * ratio0),
             (shared, dot(pull1, middle1) + weight1, -weight1 * ratio1),
-            (-weight0 * ratio0, -weight1 * ratio1, weight0 * ratio0**2 + weight1 * ratio1**2 + known),
+            (
+                -weight0 * ratio0,
+                -weight1 * ratio1,
+                weight0 * ratio0**2 + weight1 * ratio1**2 + known,
+            ),
         )
     )
     first, second, fitted = times(
@@ -107,28 +118,39 @@ def locate(
     first, second = max(first, 0.3 * guess0), max(second, 0.3 * guess1)
     body.distances[0], body.distances[1] = first, second
     gap = plus(plus(baseline, middle1, second), middle0, -first)
-    body.miss = math.sqrt(dot(gap, gap)) / height + abs(math.log(first / guess0 * guess1 / second)) / 4
+    body.miss = (
+        math.sqrt(dot(gap, gap)) / height + abs(math.log(first / guess0 * guess1 / second)) / 4
+    )
 
     # Successive poses share their errors, so each counts as part of a measurement.
     share = min(step_s / F[3], 1.0) * (body.miss < 0.1)
     learnt = known + share * (1 / covariance[2][2] - known)
-    body.height = min(max(height + (fitted - height) * share / (covariance[2][2] * learnt), 0.7), 2.4)
+    body.height = min(
+        max(height + (fitted - height) * share / (covariance[2][2] * learnt), 0.7), 2.4
+    )
     body.height_variance = 1 / learnt + 1e-5 * step_s
     return covariance[0][0]
 
 
 @kernel
-def _disagreement(shapes: np.ndarray, centres: np.ndarray, body: Record, first: int, second: int, F: np.ndarray) -> float:
+def _disagreement(
+    shapes: np.ndarray, centres: np.ndarray, body: Record, first: int, second: int, F: np.ndarray
+) -> float:
     """The squared distance between two views' joints, in units of their errors."""
     point0, across0, along0 = _sight(shapes[0], first, body.distances[0], body.drift[0, first], F)
     point1, across1, along1 = _sight(shapes[1], second, body.distances[1], body.drift[1, second], F)
     gap = plus(plus(point0, load(centres[0]), 1.0), plus(point1, load(centres[1]), 1.0), -1.0)
-    spread = matrix_sum(spheroid(unit(point0), across0, F[7] * along0), spheroid(unit(point1), across1, F[7] * along1))
+    spread = matrix_sum(
+        spheroid(unit(point0), across0, F[7] * along0),
+        spheroid(unit(point1), across1, F[7] * along1),
+    )
     return dot(gap, times(inverse(spread), gap))
 
 
 @kernel
-def combine(shapes: np.ndarray, centres: np.ndarray, body: Record, variance: float, F: np.ndarray) -> None:
+def combine(
+    shapes: np.ndarray, centres: np.ndarray, body: Record, variance: float, F: np.ndarray
+) -> None:
     """Intersect the views' joints, each weighed by its errors. `variance` is the distance's."""
     both = body.distances[0] > 0 and body.distances[1] > 0
     body.crossed = 0.0
@@ -138,7 +160,9 @@ def combine(shapes: np.ndarray, centres: np.ndarray, body: Record, variance: flo
         for view in range(len(centres)):
             distance = body.distances[view]
             if distance > 0:
-                point, across, along = _sight(shapes[view], joint, distance, body.drift[view, joint], F)
+                point, across, along = _sight(
+                    shapes[view], joint, distance, body.drift[view, joint], F
+                )
                 trust = spheroid(unit(point), 1 / across, 1 / along)
                 information = matrix_sum(information, trust)
                 total = plus(total, times(trust, plus(point, load(centres[view]), 1.0)), 1.0)

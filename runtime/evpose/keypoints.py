@@ -47,7 +47,11 @@ def _gather_votes(maps: np.ndarray, joint: int, votes: np.ndarray) -> int:
     count = 0
     for cell in range(len(heat)):
         if heat[cell] >= peak - _NEGLIGIBLE_LOGIT:
-            across, down, width = planes[1, joint, cell], planes[2, joint, cell], planes[3, joint, cell]
+            across, down, width = (
+                planes[1, joint, cell],
+                planes[2, joint, cell],
+                planes[3, joint, cell],
+            )
             votes[count, 0] = cell % side + 0.5 + VOTE_REACH * across / (1 + abs(across))
             votes[count, 1] = cell // side + 0.5 + VOTE_REACH * down / (1 + abs(down))
             votes[count, 2] = VOTE_SPREADS[0] + VOTE_SPREADS[1] / (1 + math.exp(-width))
@@ -73,7 +77,11 @@ def _decode_votes(maps: np.ndarray, flags: np.ndarray, detections: np.ndarray) -
                     vote_x, vote_y, spread, weight = votes[index]
                     miss = math.sqrt((vote_x - x) ** 2 + (vote_y - y) ** 2 + 4 * spread**2)
                     share = weight / miss if step else weight
-                    sum_x, sum_y, pull = sum_x + share * vote_x, sum_y + share * vote_y, pull + share
+                    sum_x, sum_y, pull = (
+                        sum_x + share * vote_x,
+                        sum_y + share * vote_y,
+                        pull + share,
+                    )
                     error, mass = error + weight * miss, mass + weight
                 x, y, error = sum_x / pull, sum_y / pull, error / mass
             detection.joints[joint, 0], detection.joints[joint, 1] = x / side, y / side

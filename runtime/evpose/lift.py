@@ -40,19 +40,25 @@ _VELOCITY_S = 0.1
 
 class StreamingLifter:
     def __init__(self, spec: LifterSpec, engine: Engine, optics: np.ndarray, step_s: float) -> None:
-        self._engine, self._optics = engine, optics
+        self._engine, self._optics, self._step_s = engine, optics, step_s
         self.shapes = np.zeros(len(optics), SHAPE_DTYPE)
         self._bounds = np.cumsum([0, *spec.widths])
         # Earlier features are found by their age, which makes one model right at any rate.
-        self._lags = np.rint(np.outer(spec.delays_ms, [2e-3, 1e-3]) / step_s).clip(1).astype(np.int64)
+        self._lags = (
+            np.rint(np.outer(spec.delays_ms, [2e-3, 1e-3]) / step_s).clip(1).astype(np.int64)
+        )
         self._memory = np.zeros((len(optics), self._lags.max(), self._bounds[-1]), np.float32)
         self._steps = 0
 
     def forget(self, camera: int) -> None:
         self._memory[camera] = 0
 
-    def step(self, joints: np.ndarray, seen: np.ndarray) -> None:
+    def step(self, joints: np.ndarray, seen: np.ndarray, elapsed_s: float) -> None:
         """Update `shapes` from the followed joints (cameras, 13) of the cameras that see someone."""
+        for _ in range(round(elapsed_s / self._step_s) - 1):  # the steps that a live loop skipped
+            length = self._memory.shape[1]
+            self._memory[:, self._steps % length] = self._memory[:, (self._steps - 1) % length]
+            self._steps += 1
         poses, history = self._engine.inputs
         _prepare(joints, seen, self._optics, self.shapes, poses)
         _recall(self._memory, self._steps, self._lags, self._bounds, history)
@@ -127,7 +133,9 @@ def _finish(poses: np.ndarray, lifted: np.ndarray, seen: np.ndarray, shapes: np.
         right, down, forward = load(shape.axes[0]), load(shape.axes[1]), load(shape.axes[2])
         for joint in range(JOINT_COUNT):
             across, downward, depth, error, depth_error, vote = lifted[camera, joint]
-            ray = plus(forward, right, shape.spread * (poses[camera, joint, 0] + USUAL_ERROR * across))
+            ray = plus(
+                forward, right, shape.spread * (poses[camera, joint, 0] + USUAL_ERROR * across)
+            )
             ray = plus(ray, down, shape.spread * (poses[camera, joint, 1] + USUAL_ERROR * downward))
             store(scaled(ray, max(1 + shape.spread * depth, 0.2)), shape.points[joint])
             shape.across[joint] = shape.spread * USUAL_ERROR * math.exp(error)

@@ -1,6 +1,6 @@
 """One camera's events with the true pose beside them, for training and for scoring."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,6 +51,9 @@ class LabelledRecording:
             str(stored.get("action", "")),
             bool(stored.get("framed", False)),
         )
+
+    def of(self, action: str) -> "LabelledRecording":
+        return replace(self, action=action)
 
     def save(self, path: PathLike) -> None:
         fields = {name: value for name, value in vars(self).items() if value is not None}

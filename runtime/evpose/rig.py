@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import yaml
 
-from evpose.calibration import Calibration, Hints, read_calibration
-from evpose.calibration.formats import FORMAT_VERSION
 from evpose.camera import Camera
 from evpose.errors import RigError
 from evpose.events import Size
 from evpose.files import PathLike, replacing
+from evpose.rigfiles import Calibration, Hints, read_calibration
+from evpose.rigfiles.formats import FORMAT_VERSION
 
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 _BASELINES_M = (0.01, 20.0)
@@ -83,7 +83,9 @@ class Rig:
         ]
         document = {"evpose_rig": FORMAT_VERSION, "cameras": entries}
         with replacing(path) as file:
-            yaml.safe_dump(document, file, encoding="utf-8", sort_keys=False, default_flow_style=None)
+            yaml.safe_dump(
+                document, file, encoding="utf-8", sort_keys=False, default_flow_style=None
+            )
 
     @property
     def baseline(self) -> float:
@@ -113,14 +115,11 @@ class Rig:
             raise RigError(f"pixels must have the shape (2 cameras, n, 2), not {pixels.shape}.")
         first, second = (c.rays(p) for c, p in zip(self.cameras, pixels, strict=True))
         origin = self.cameras[0].centre
-        baseline, normal = self.cameras[1].centre - origin, np.cross(first, second)
+        near_first, near_second = nearest_points(first, second, self.cameras[1].centre - origin)
         weights = np.ones(pixels.shape[:-1]) if confidence is None else np.asarray(confidence)
         with np.errstate(divide="ignore", invalid="ignore"):
-            normal /= (normal**2).sum(axis=-1, keepdims=True)
-            near_first = first * (np.cross(baseline, second) * normal).sum(-1, keepdims=True)
-            near_second = second * (np.cross(baseline, first) * normal).sum(-1, keepdims=True)
             share = np.where(weights.min(axis=0) > 0, weights[1] / weights.sum(axis=0), np.nan)
-        return origin + near_first + (baseline + near_second - near_first) * share[..., None]
+        return origin + near_first + (near_second - near_first) * share[..., None]
 
     def cameras_for(self, sizes: Sequence[Size]) -> tuple[Camera, ...]:
         """The first cameras, once checked against the sensors that they are to be used with."""
@@ -146,6 +145,17 @@ class Rig:
         points = first.centre + first.rays(grid) * np.geomspace(0.1, 30, 40)[:, None, None, None]
         pixels = second.project(points)
         return bool(((pixels > 0) & (pixels < second.size)).all(axis=-1).any())
+
+
+def nearest_points(first: np.ndarray, second: np.ndarray, baseline: np.ndarray) -> list[np.ndarray]:
+    """Where rays from the origin and rays from `baseline` come nearest: the points on each."""
+    normal = np.cross(first, second)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        normal /= (normal**2).sum(axis=-1, keepdims=True)
+    return [
+        start + ray * (np.cross(baseline, other) * normal).sum(axis=-1, keepdims=True)
+        for start, ray, other in ((0, first, second), (baseline, second, first))
+    ]
 
 
 def _span(cameras: Sequence[Camera]) -> float:
@@ -176,8 +186,16 @@ def _scale(calibration: Calibration, cameras: list[Camera], unit: str | float | 
                 f"The cameras are {_span(cameras):.5g} apart in a unit that the file does not "
                 f"state, which may be squares of the board: {_UNIT_FIX}."
             )
+    return metres_in(unit)
+
+
+def metres_in(unit: str | float | None) -> float:
     try:
-        scale = _METRES[unit] if isinstance(unit, str) and unit in _METRES else float(unit or 1)
+        scale = (
+            _METRES[unit]
+            if isinstance(unit, str) and unit in _METRES
+            else float(1 if unit is None else unit)
+        )
     except ValueError:
         scale = 0.0
     if not 0 < scale < np.inf:

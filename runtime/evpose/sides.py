@@ -23,7 +23,9 @@ class Sides:
             self._crossed += (S[2] * crossed - self._crossed / S[3]) * step_s
         else:
             self._crossed = 0.0
-        evidence = [follower.swapped if follower.following else -1e9 for follower in self._followers]
+        evidence = [
+            follower.swapped if follower.following else -1e9 for follower in self._followers
+        ]
         best, best_score = self._choices[0], S[1]
         if max(self._crossed, 0) + sum(max(one, 0) for one in evidence) < best_score:
             return best

@@ -33,3 +33,12 @@ BONES = np.array(
         *([5, 9], [6, 10], [9, 11], [10, 12]),
     ]
 )
+
+_STATURE_PER_CHAIN = 1.03  # the median over the motion capture
+
+
+def stature(xyz: np.ndarray) -> float:
+    """How tall someone is, from their markers (frames, 13, 3) in any posture."""
+    chain = [xyz[:, [0, 0]], xyz[:, [5, 6]], xyz[:, [9, 10]], xyz[:, [11, 12]]]
+    lengths = np.linalg.norm(np.diff(chain, axis=0), axis=-1).sum(axis=0)
+    return _STATURE_PER_CHAIN * float(np.median(lengths))

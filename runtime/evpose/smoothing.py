@@ -31,7 +31,9 @@ def start(joints: np.ndarray, pixels: np.ndarray, errors: np.ndarray) -> None:
 
 
 @fast_kernel
-def predict(joints: np.ndarray, activity: np.ndarray, side: float, step_s: float, P: np.ndarray) -> tuple[float, float]:
+def predict(
+    joints: np.ndarray, activity: np.ndarray, side: float, step_s: float, P: np.ndarray
+) -> tuple[float, float]:
     """A joint can only move where there are events. `side` is the size of the person's box.
 
     Returns the activity at the busiest joint, and the trunk's speed.
@@ -46,7 +48,9 @@ def predict(joints: np.ndarray, activity: np.ndarray, side: float, step_s: float
         place, both, speed = joint.covariance
         both, speed = both * kept, speed * kept**2
         speed += (P[0] * moving + P[2]) * side**2 * step_s
-        joint.covariance[0] = place + step_s * (2 * both + step_s * speed) + P[11] * moving * side**2 * step_s
+        joint.covariance[0] = (
+            place + step_s * (2 * both + step_s * speed) + P[11] * moving * side**2 * step_s
+        )
         joint.covariance[1], joint.covariance[2] = both + step_s * speed, speed
         joint.error += (P[3] * moving + P[4]) * side * step_s
         busiest = max(busiest, activity[index])
@@ -56,13 +60,22 @@ def predict(joints: np.ndarray, activity: np.ndarray, side: float, step_s: float
 
 
 @fast_kernel
-def correct(joints: np.ndarray, pixels: np.ndarray, errors: np.ndarray, side: float, step_s: float, P: np.ndarray) -> None:
+def correct(
+    joints: np.ndarray,
+    pixels: np.ndarray,
+    errors: np.ndarray,
+    side: float,
+    step_s: float,
+    P: np.ndarray,
+) -> None:
     for index, joint in enumerate(joints):
         error = errors[index]
         # The detector repeats its guess about a limb that it no longer sees. That is not news,
         # and must not outweigh the one good look at it.
         doubt = max(error / joint.error, 1.0) ** P[5]
-        variance = (P[9] * side) ** 2 * (error / (0.02 * side)) ** (2 * P[1]) * doubt * 0.01 / step_s
+        variance = (
+            (P[9] * side) ** 2 * (error / (0.02 * side)) ** (2 * P[1]) * doubt * 0.01 / step_s
+        )
         place, both, speed = joint.covariance
         gain, speed_gain = place / (place + variance), both / (place + variance)
         for axis in range(2):
@@ -71,4 +84,6 @@ def correct(joints: np.ndarray, pixels: np.ndarray, errors: np.ndarray, side: fl
             joint.velocity[axis] += speed_gain * surprise
         joint.covariance[0], joint.covariance[1] = (1 - gain) * place, (1 - gain) * both
         joint.covariance[2] = speed - speed_gain * both
-        joint.error += (error - joint.error) * (gain if error > joint.error else max(gain, min(step_s / P[10], 1)))
+        joint.error += (error - joint.error) * (
+            gain if error > joint.error else max(gain, min(step_s / P[10], 1))
+        )

@@ -35,7 +35,9 @@ def read_text(path: PathLike, error_type: type[EvposeError]) -> str:
     except OSError as error:
         raise error_type(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:
-        raise error_type(f"{path} is not text in UTF-8. Check the file, or save it as UTF-8.") from error
+        raise error_type(
+            f"{path} is not text in UTF-8. Check the file, or save it as UTF-8."
+        ) from error
     if len(text) > _LARGEST_FILE:
         raise error_type(f"{path} is over 1 MB, which is too large to be the right file.")
     return text

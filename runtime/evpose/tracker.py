@@ -26,6 +26,7 @@ _NAMES = ("Camera 0", "Camera 1")
 _RATES_HZ = (1, 1000)
 # Below this rate a person could leave their box between steps, so steps are taken between poses.
 _SLOWEST_STEPS_HZ = 50
+_LONGEST_STEP_S = 0.08
 _NO_CONFIDENCE = np.zeros(JOINT_COUNT)
 _NO_VELOCITY = np.zeros((JOINT_COUNT, 3))
 
@@ -41,7 +42,7 @@ class Tracker:
     def __init__(
         self,
         rig: Rig | PathLike | None = None,
-        model: PathLike | None = None,
+        model: PathLike | Engines | None = None,
         backend: Backend = "auto",
         rate_hz: float = 100,
         *,
@@ -50,7 +51,9 @@ class Tracker:
         threads: int | None = None,
     ) -> None:
         if not _RATES_HZ[0] <= rate_hz <= _RATES_HZ[1]:
-            raise EvposeError(f"rate_hz must be from {_RATES_HZ[0]} to {_RATES_HZ[1]}, not {rate_hz}.")
+            raise EvposeError(
+                f"rate_hz must be from {_RATES_HZ[0]} to {_RATES_HZ[1]}, not {rate_hz}."
+            )
         if not 0.7 <= height <= 2.4:
             raise EvposeError(f"height must be in metres, from 0.7 to 2.4, not {height}.")
         self.rig = rig if rig is None or isinstance(rig, Rig) else Rig.load(rig)
@@ -58,19 +61,30 @@ class Tracker:
         self._steps_a_pose = math.ceil(_SLOWEST_STEPS_HZ / rate_hz)
         self._step_hz = Fraction(rate_hz).limit_denominator(1000) * self._steps_a_pose
         self._step_s = float(1 / self._step_hz)
-        self._bundle = Bundle.load(DEFAULT_MODEL if model is None else model)
-        self._engines = Engines(self._bundle, backend, threads)
+        if not isinstance(model, Engines):
+            model = Engines(
+                Bundle.load(DEFAULT_MODEL if model is None else model), backend, threads
+            )
+        self._engines = model
         #: Called with a stage's name whenever it has finished some work, for timing.
         self.on_stage: StageListener = lambda _: None
-        if self.rig:
-            self.reset([size or camera.size for camera in self.rig.cameras])
-        else:
-            self.reset([size or _USUAL_SIZE])
+        self._size = size
+        self.reset(self.usual_sizes(len(self.rig.cameras) if self.rig else 1))
 
     @property
     def backend(self) -> str:
         """The back end in use, which `auto` has chosen if none was named."""
         return self._engines.backend
+
+    @property
+    def rig_fits(self) -> bool:
+        """False while the cameras disagree about the person, as after one of them was bumped."""
+        return self._body.inspector.rig_fits
+
+    def usual_sizes(self, count: int) -> list[Size]:
+        """The sizes that are assumed for sources that do not tell theirs."""
+        sizes = [camera.size for camera in self.rig.cameras] if self.rig else [_USUAL_SIZE]
+        return [self._size or sizes[index % len(sizes)] for index in range(count)]
 
     def reset(self, sizes: Sequence[Size] | None = None) -> None:
         """Forget everything, as after a clock's reset. `sizes` are the sensors' from now on."""
@@ -80,10 +94,18 @@ class Tracker:
         self._warm_up()
         self._start()
 
-    def push(self, camera: int, events: np.ndarray, until_us: int | None = None) -> list[Pose]:
+    def push(
+        self,
+        camera: int,
+        events: np.ndarray,
+        until_us: int | None = None,
+        *,
+        most_poses: int | None = None,
+    ) -> list[Pose]:
         """Take a camera's next events, and return the poses that all cameras have now reached.
 
-        `until_us` says that this camera has nothing more before that time.
+        `until_us` says that this camera has nothing more before that time. A live loop that has
+        fallen behind gives `most_poses`, to have only the newest computed; `skipped` counts the rest.
         """
         if camera not in range(len(self.cameras)):
             raise EventError(
@@ -99,19 +121,26 @@ class Tracker:
             complete_us = max(complete_us, _whole(until_us))
         self._clock.add(camera, events, complete_us)
         poses = []
-        for step, t_us, packets in self._clock.due():
+        oldest_us = math.inf if most_poses is None else most_poses * 1e6 / self.rate_hz
+        for step, t_us, age_us, packets in self._clock.due():
             done("queue")
-            self._views.step(packets, t_us, self._step_s, done)
-            pose = self._pose(t_us)
-            if step % self._steps_a_pose == 0:
+            self._views.add(packets, t_us, self._step_s, done)
+            self._unseen_s = min(self._unseen_s + self._step_s, _LONGEST_STEP_S)
+            wanted = step % self._steps_a_pose == 0
+            if age_us >= oldest_us:
+                self.skipped += wanted
+                continue
+            pose, self._unseen_s = self._pose(t_us, self._unseen_s), 0.0
+            if wanted:
                 poses.append(pose)
         done("queue")
         return poses
 
-    def _pose(self, t_us: int) -> Pose:
+    def _pose(self, t_us: int, step_s: float) -> Pose:
+        self._views.look(t_us, step_s, self.on_stage)
         followers = self._views.followers
         if any([follower.moving for follower in followers]):
-            self._last = Pose(t_us, "tracked", *self._body.step(self._step_s, self.on_stage))
+            self._last = Pose(t_us, "tracked", *self._body.step(step_s, self.on_stage))
         elif any([follower.following for follower in followers]):
             last = self._last
             self._last = Pose(t_us, "held", last.xyz, _NO_VELOCITY, last.confidence, last.pixels)
@@ -128,21 +157,21 @@ class Tracker:
         return self.rig.cameras_for(sizes)
 
     def _start(self) -> None:
-        count, bundle = len(self.cameras), self._bundle
+        count, engines = len(self.cameras), self._engines
         optics = np.concatenate([camera.optics for camera in self.cameras])
         sizes = [camera.size for camera in self.cameras]
         self._clock = EventClock(count, self._step_hz)
-        self._views = Views(bundle.detector, sizes, self._engines.get("detector", count))
-        lifter = StreamingLifter(bundle.lifter, self._engines.get("lifter", count), optics, self._step_s)
+        self._views = Views(engines.detector, sizes, engines.get("detector", count))
+        lifter = StreamingLifter(engines.lifter, engines.get("lifter", count), optics, self._step_s)
         self._body = Body(self._views, lifter, optics, self._height)
-        self._last = _absent(0)
+        self._last, self._unseen_s, self.skipped = _absent(0), 0.0, 0
 
     def _warm_up(self) -> None:
         """Go once through every compiled stage, with a made-up person."""
         for camera in range(len(self.cameras)):
             self.push(camera, np.zeros(2, EVENT_DTYPE), until_us=round(2e6 * self._step_s))
         self._views.rehearse(self._step_s)
-        self._body.step(self._step_s, lambda _: None)
+        self._body.rehearse(self._step_s)
 
 
 def _absent(t_us: int) -> Pose:

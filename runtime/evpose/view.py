@@ -43,22 +43,28 @@ class Views:
         detection = self._detections[0]
         detection["joints"] = np.linspace(0.1, 0.9, JOINT_COUNT)[:, None]
         detection["errors"], detection["presence"] = 0.01, 10
-        for follower, box, (_, _, activity) in zip(self.followers, boxes, self._stages, strict=True):
+        for follower, box, (_, _, activity) in zip(
+            self.followers, boxes, self._stages, strict=True
+        ):
             for _ in range(3):
                 follower.aim(activity, step_s)
                 follower.observe(detection, box, 1.0)
 
-    def step(
+    def add(
         self, events: Sequence[np.ndarray], t_us: int, step_s: float, done: StageListener
     ) -> None:
         """Take each camera's events since the last step."""
-        shown = []
         for camera, (denoiser, raster, activity) in enumerate(self._stages):
             kept = denoiser(events[camera])
             done("denoise")
             raster.add(kept)
             activity.update(kept, t_us, step_s, denoiser.residual_hz)
             done("window")
+
+    def look(self, t_us: int, step_s: float, done: StageListener) -> None:
+        """Bring the followers up to `t_us`. `step_s` is the time since the last look."""
+        shown = []
+        for camera, (_, raster, activity) in enumerate(self._stages):
             box = self.followers[camera].aim(activity, step_s)
             done("follow")
             if box is not None:

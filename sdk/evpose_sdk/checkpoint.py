@@ -1,6 +1,7 @@
 """Checkpoints: a model's recipe and weights, and optionally the state of its training."""
 
 import pickle
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from evpose_sdk.models import build_model
 from evpose_sdk.models.base import Model
 
 FORMAT_VERSION = 1
+DEFAULT_CHECKPOINT = Path(__file__).parent / "assets" / "default.ckpt"
 
 
 def save_checkpoint(model: Model, path: PathLike, training: dict[str, Any] | None = None) -> None:
@@ -41,8 +43,11 @@ def read_checkpoint(path: PathLike) -> dict[str, Any]:
 
 
 def load_checkpoint(path: PathLike) -> Model:
-    """Return the stored model, in evaluation mode."""
-    stored = read_checkpoint(path)
-    model = build_model(**stored["recipe"])
-    model.load_state_dict(stored["weights"])
+    """Return the stored model, in evaluation mode. `default` is the shipped detector."""
+    stored = read_checkpoint(DEFAULT_CHECKPOINT if str(path) == "default" else path)
+    try:
+        model = build_model(**stored["recipe"])
+        model.load_state_dict(stored["weights"])
+    except (RuntimeError, KeyError) as error:
+        raise ModelError(f"{path} is damaged: its weights do not fit its model.") from error
     return model.eval()

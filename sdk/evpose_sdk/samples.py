@@ -67,7 +67,9 @@ def cut_samples(recording: LabelledRecording, spec: InputSpec, rng: Random) -> n
     length_us = min(times[-1] - times[0], _LONGEST_EXCERPT_US)
     # Excerpts may overhang the ends, or these would be drawn less often than the middle.
     spare_us = times[-1] - times[0] - length_us
-    start_us = times[0] + np.clip(rng.uniform(-length_us / 2, spare_us + length_us / 2), 0, spare_us)
+    start_us = times[0] + np.clip(
+        rng.uniform(-length_us / 2, spare_us + length_us / 2), 0, spare_us
+    )
     first_us = max(start_us, times[0] + _FIRST_SAMPLE_US * (not recording.framed))
     candidates = np.flatnonzero((times >= first_us) & (times <= start_us + length_us))
     wanted = max(round(length_us * 1e-6 * _SAMPLES_A_SECOND), 1)

@@ -9,9 +9,9 @@ from evpose.engines.base import Engine
 from evpose.engines.ort import CUDA, OrtEngine
 from evpose.engines.tensorrt import open_tensorrt
 from evpose.errors import ModelError
-from evpose.spec import SurfaceSpec
+from evpose.spec import InputSpec, SurfaceSpec
 
-__all__ = ["Backend", "Engine", "Engines", "open_engine"]
+__all__ = ["Backend", "Engine", "Engines", "open_engine", "usual_threads"]
 
 Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
 
@@ -25,6 +25,11 @@ def open_engine(graph: bytes, backend: str, threads: int) -> Engine:
     return OrtEngine(graph, threads, CUDA) if backend == "cuda" else OrtEngine(graph, threads)
 
 
+def usual_threads(spec: InputSpec) -> int:
+    # The default detector is so small that waking a second thread costs what it saves.
+    return 1 if isinstance(spec, SurfaceSpec) else min(_MOST_THREADS, os.cpu_count() or 1)
+
+
 class Engines:
     """A bundle's graphs on one back end, each loaded when it is first needed."""
 
@@ -33,11 +38,10 @@ class Engines:
             raise ModelError(f"backend is one of {', '.join(get_args(Backend))}, not {backend!r}.")
         if threads is not None and threads < 1:
             raise ModelError(f"threads must be 1 or more, not {threads}.")
-        # The default detector is so small that waking a second thread costs what it saves.
-        usual = 1 if isinstance(bundle.detector, SurfaceSpec) else _MOST_THREADS
-        self._bundle, self._threads = bundle, threads or min(usual, os.cpu_count() or 1)
+        self._bundle, self._threads = bundle, threads or usual_threads(bundle.detector)
         self._loaded: dict[tuple[Stage, int], Engine] = {}
         self.backend: str = backend
+        self.detector, self.lifter = bundle.detector, bundle.lifter
 
     def get(self, stage: Stage, views: int) -> Engine:
         if (stage, views) not in self._loaded:
@@ -50,7 +54,7 @@ class Engines:
             return self._open(stage, views, "cpu", 1)
         if self.backend != "auto":
             return self._open(stage, views, self.backend, self._threads)
-        for self.backend in ("tensorrt", "cuda"):  # noqa: B020
+        for self.backend in ("tensorrt", "cuda"):
             try:
                 return self._open(stage, views, self.backend, self._threads)
             except ModelError as error:

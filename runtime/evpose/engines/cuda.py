@@ -60,7 +60,8 @@ class CudaEngine:
         self._releases: list[tuple[Callable[[Any], object], Any]] = []
         weakref.finalize(self, _release, self._releases)
         self._stream = self._own(
-            runtime.cudaStreamCreateWithFlags(runtime.cudaStreamNonBlocking), runtime.cudaStreamDestroy
+            runtime.cudaStreamCreateWithFlags(runtime.cudaStreamNonBlocking),
+            runtime.cudaStreamDestroy,
         )
         self.inputs = [self._pinned(*layout) for layout in inputs]
         self._outputs = [self._pinned(*layout) for layout in outputs]
@@ -78,7 +79,9 @@ class CudaEngine:
         finally:
             captured = runtime.cudaStreamEndCapture(self._stream)
         graph = self._own(captured, runtime.cudaGraphDestroy)
-        self._replay = self._own(runtime.cudaGraphInstantiate(graph, 0), runtime.cudaGraphExecDestroy)
+        self._replay = self._own(
+            runtime.cudaGraphInstantiate(graph, 0), runtime.cudaGraphExecDestroy
+        )
 
     def run(self) -> list[np.ndarray]:
         checked(self._runtime.cudaGraphLaunch(self._replay, self._stream))

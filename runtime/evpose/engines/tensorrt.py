@@ -45,7 +45,9 @@ def build_plan(graph: bytes) -> bytes:
         cuda_runtime()  # only tensorrt-rtx builds without a GPU
     builder, flags = trt.Builder(_logger(trt)), trt.NetworkDefinitionCreationFlag
     typed = hasattr(flags, "STRONGLY_TYPED")  # from version 10
-    network = builder.create_network(1 << int(flags.STRONGLY_TYPED if typed else flags.EXPLICIT_BATCH))
+    network = builder.create_network(
+        1 << int(flags.STRONGLY_TYPED if typed else flags.EXPLICIT_BATCH)
+    )
     parser = trt.OnnxParser(network, _logger(trt))
     if not parser.parse(graph):
         raise ModelError(f"TensorRT {trt.__version__} cannot read the model: {parser.get_error(0)}")
@@ -58,7 +60,9 @@ def build_plan(graph: bytes) -> bytes:
             config.set_flag(trt.BuilderFlag.FP16)
     plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise ModelError(f"TensorRT {trt.__version__} could not build the model; see its log above.")
+        raise ModelError(
+            f"TensorRT {trt.__version__} could not build the model; see its log above."
+        )
     return bytes(plan)
 
 
@@ -71,9 +75,13 @@ def _load_engine(trt: ModuleType, graph: bytes, gpu: str) -> Any:
         stored = path.read_bytes()
         digest, plan = stored[:32], stored[32:]
         # Checked first, because TensorRT trusts what it is given.
-        if hashlib.sha256(plan).digest() == digest and (engine := runtime.deserialize_cuda_engine(plan)):
+        if hashlib.sha256(plan).digest() == digest and (
+            engine := runtime.deserialize_cuda_engine(plan)
+        ):
             return runtime, engine
-    _log.warning("Building a TensorRT engine for the %s. This happens once, and can take minutes.", gpu)
+    _log.warning(
+        "Building a TensorRT engine for the %s. This happens once, and can take minutes.", gpu
+    )
     plan = build_plan(graph)
     engine = runtime.deserialize_cuda_engine(plan)
     if engine is None:
@@ -95,7 +103,9 @@ def open_tensorrt(graph: bytes) -> CudaEngine:
     inputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
     outputs = [name for name in names if name not in inputs]
     dtypes = {trt.float32: np.dtype(np.float32), trt.uint8: np.dtype(np.uint8)}
-    layouts = {n: (tuple(engine.get_tensor_shape(n)), dtypes[engine.get_tensor_dtype(n)]) for n in names}
+    layouts = {
+        n: (tuple(engine.get_tensor_shape(n)), dtypes[engine.get_tensor_dtype(n)]) for n in names
+    }
 
     # The default keeps the runtime and the engine alive for as long as their context.
     def enqueue(stream: int, addresses: list[int], _owners: Any = (runtime, engine)) -> None:

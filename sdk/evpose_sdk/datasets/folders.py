@@ -6,6 +6,9 @@ from pathlib import Path
 
 from evpose.errors import SourceError
 
+#: Beside the recordings, if they are to be scored in 3D.
+RIG_FILE = "rig.yaml"
+
 
 def camera_file(folder: Path, take: str, camera: int) -> Path:
     return folder / f"{take}.cam{camera}.npz"

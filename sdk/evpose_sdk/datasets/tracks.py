@@ -12,13 +12,12 @@ from evpose.camera import Camera
 from evpose.engines import Engine
 from evpose.files import PathLike, read_npz, replacing
 from evpose.jit import kernel
-from evpose.skeleton import JOINT_COUNT, MIRROR, TRUNK
+from evpose.skeleton import JOINT_COUNT, MIRROR, TRUNK, stature
 from evpose.smoothing import JOINT_DTYPE
 from evpose.spec import InputSpec
 from evpose.view import Views
 from evpose_sdk.models.lifters import STEP_MS
 from evpose_sdk.sim.mocap import MotionLibrary
-from evpose_sdk.sim.motion import stature
 from evpose_sdk.sim.scene import LABEL_PERIOD_US
 from evpose_sdk.sim.sensor import Sensor
 from evpose_sdk.sim.variety import occupied_room, random_camera, random_sensor
@@ -60,7 +59,8 @@ def record_track(
     views = Views(spec, [camera.size], engine)
     joints, followed = np.zeros((len(times), JOINT_COUNT), JOINT_DTYPE), np.zeros(len(times), bool)
     for frame, t_us in enumerate(times.tolist()):
-        views.step([packets[frame]], t_us, _STEP_S, lambda _: None)
+        views.add([packets[frame]], t_us, _STEP_S, lambda _: None)
+        views.look(t_us, _STEP_S, lambda _: None)
         joints[frame], followed[frame] = views.joints[0], views.followers[0].following
 
     truth = camera.project(xyz)
@@ -96,22 +96,30 @@ def load_tracks(path: PathLike) -> list[Track]:
     stored = read_npz(path, ("lengths", "sizes", "matrices", "poses", "joints", "xyz"))
     ends = np.cumsum(stored["lengths"])[:-1]
     cameras = zip(stored["sizes"], stored["matrices"], stored["poses"], strict=True)
-    parts = zip(cameras, np.split(stored["joints"], ends), np.split(stored["xyz"], ends), strict=True)
+    parts = zip(
+        cameras, np.split(stored["joints"], ends), np.split(stored["xyz"], ends), strict=True
+    )
     return [Track(Camera("track", *camera), joints, xyz) for camera, joints, xyz in parts]
 
 
 def draw_sequence(tracks: list[Track], vary: bool, rng: Random) -> np.ndarray:
     track = tracks[rng.integers(len(tracks))]
-    start = rng.integers(len(track.xyz) - FRAMES + 1)
+    return cut_sequence(
+        track, int(rng.integers(len(track.xyz) - FRAMES + 1)), rng if vary else None
+    )
+
+
+def cut_sequence(track: Track, start: int, rng: Random | None) -> np.ndarray:
+    """One sample, which is varied if there is an `rng`."""
     joints, xyz = (values[start : start + FRAMES].copy() for values in (track.joints, track.xyz))
-    if vary:
+    if rng:
         xyz = _repose(track.camera, joints, xyz, rng)
         _drop_joints(joints, rng)
     sample = np.empty(1, SAMPLE_DTYPE)
     poses, targets, heights = (sample[name][0] for name in ("input", "joints", "height"))
     shape = np.zeros(1, lift.SHAPE_DTYPE)
     _label(joints, xyz, stature(xyz), track.camera.optics, shape, poses, targets, heights)
-    if vary and rng.random() < 0.5:
+    if rng and rng.random() < 0.5:
         poses[:] = poses[:, MIRROR] * [-1, 1, -1, 1, 1, 1]
         targets[:] = targets[:, MIRROR] * [-1, 1, 1]
     return sample

@@ -47,6 +47,10 @@ class Detector(Model):
 
     error_unit = "px"
     spec: InputSpec
+    #: The layers that int8 leaves alone, by how their names begin in the exported graph.
+    kept_in_float: ClassVar[tuple[str, ...]]
+    #: How many samples an export is calibrated and verified on.
+    export_samples: ClassVar[int]
 
     def errors(self, samples: np.ndarray) -> np.ndarray:
         misses = read_joints(self.spec, self.infer(samples["input"])) - samples["joints"]

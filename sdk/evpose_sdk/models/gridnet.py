@@ -45,6 +45,8 @@ class GridNet(Detector):
     """`maps` is (views, 4·13, 16, 16): each cell's weight, offset and spread for each joint."""
 
     output_names = ("maps", "flags")
+    kept_in_float = ("/maps", "/flags")
+    export_samples = 512
 
     def __init__(self, widths: tuple[int, int, int, int] = (32, 64, 128, 160)) -> None:
         super().__init__()

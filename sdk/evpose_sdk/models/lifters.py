@@ -53,9 +53,7 @@ class PaperLifter(Model):
         self.frames, self.joints = frames, joints
         widths, layers, pool_after = _PAPER[frames]
         scaled = [round(width * scale) for width in widths]
-        self.net = STUNet(
-            SKELETONS[joints], (2, 3), scaled, layers, pool_after, dropout=0.2
-        )
+        self.net = STUNet(SKELETONS[joints], (2, 3), scaled, layers, pool_after, dropout=0.2)
 
     def output_layers(self) -> list[nn.Module]:
         return [self.net.head]

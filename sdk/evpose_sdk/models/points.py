@@ -70,6 +70,8 @@ class PointDetector(Detector):
     """Without `temporal` and `edges` it is the paper's baseline."""
 
     output_names = ("x_logits", "y_logits")
+    kept_in_float = ("/x_bins", "/y_bins", "/backbone/layers.0/")
+    export_samples = 128
     spec: PointSpec
     scales: Tensor
     centre: Tensor

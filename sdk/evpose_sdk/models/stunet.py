@@ -75,7 +75,9 @@ class NonLocal(nn.Module):
 class _Level(nn.Module):
     """A temporal convolution that keeps the skeleton, then the semantic graph layers."""
 
-    def __init__(self, adjacency: Tensor, inputs: int, width: int, taps: int, dropout: float) -> None:
+    def __init__(
+        self, adjacency: Tensor, inputs: int, width: int, taps: int, dropout: float
+    ) -> None:
         super().__init__()
         self.temporal = Dense(len(adjacency), taps * inputs, width)
         self.graph, self.dropout = GraphConv(adjacency, width, width), nn.Dropout(dropout)

@@ -19,7 +19,9 @@ class _Wardrobe:
         self.skin = random_surface(rng, level(0.1), 0.15)
         self.top = random_surface(rng, level(0.1), 0.6)
         same = rng.random() < 0.25
-        self.trousers = random_surface(rng, float(self.top["level"][0]) if same else level(0.3), 0.5)
+        self.trousers = random_surface(
+            rng, float(self.top["level"][0]) if same else level(0.3), 0.5
+        )
         self.shoes = random_surface(rng, level(0.2), 0.4)
         self.hair = random_surface(rng, level(0.1), 0.3)
         self.looseness = 0.0 if rng.random() < 0.5 else rng.uniform(0, 0.025)

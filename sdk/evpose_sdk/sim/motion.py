@@ -3,7 +3,6 @@
 import numpy as np
 
 RATE_HZ = 60
-_STATURE_PER_CHAIN = 1.03  # the median over the motion capture
 
 _SIDE = ("shoulder", "elbow", "wrist", "fingers", "hip", "knee", "ankle", "toe")
 BODY_JOINTS = (
@@ -35,13 +34,6 @@ def markers(motion: np.ndarray) -> np.ndarray:
         (motion[:, ANKLES] + motion[:, TOES]) / 2,
     )
     return np.concatenate([head[:, None], *(pair[:, ::-1] for pair in pairs)], axis=1)
-
-
-def stature(xyz: np.ndarray) -> float:
-    """How tall someone is, from their markers (frames, 13, 3) in any posture."""
-    chain = [xyz[:, [0, 0]], xyz[:, [5, 6]], xyz[:, [9, 10]], xyz[:, [11, 12]]]
-    lengths = np.linalg.norm(np.diff(chain, axis=0), axis=-1).sum(axis=0)
-    return _STATURE_PER_CHAIN * float(np.median(lengths))
 
 
 def to_bones(motion: np.ndarray) -> np.ndarray:

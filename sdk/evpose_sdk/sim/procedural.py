@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from evpose_sdk.sim.kinematics import Angles, animate
-from evpose_sdk.sim.motion import RATE_HZ
+from evpose_sdk.sim.motion import RATE_HZ, with_other_build
 
 Random = np.random.Generator
 Activity = Callable[[Angles, np.ndarray, Random], None]
@@ -46,7 +46,9 @@ def standing(t: np.ndarray, rng: Random, sway: float) -> Angles:
     """A relaxed stance. `sway` is how restless it is, in radians."""
 
     def rest(means: list[float], spreads: list[float], restless: float) -> np.ndarray:
-        drift = _wander(t, lambda: rng.normal(0, sway * restless, len(means)), rng.uniform(0.4, 1.5))
+        drift = _wander(
+            t, lambda: rng.normal(0, sway * restless, len(means)), rng.uniform(0.4, 1.5)
+        )
         return rng.normal(means, spreads) + drift
 
     stance = [0.03, rng.uniform(-0.03, 0.1), 0.15, 0.08]
@@ -94,7 +96,9 @@ def lift_legs(angles: Angles, t: np.ndarray, rng: Random) -> None:
     for side, _ in _sides(rng):
         lifted = _pulse(phase + side / 2, 0.5)
         angles.legs[side] += target * lifted
-        angles.trunk += lifted * [(1 - 2 * side) * target[1], -target[0], 0] * rng.uniform(0.05, 0.3)
+        angles.trunk += (
+            lifted * [(1 - 2 * side) * target[1], -target[0], 0] * rng.uniform(0.05, 0.3)
+        )
         angles.arms[..., 1] += lifted[:, 0] * rng.uniform(0, 0.3)
 
 
@@ -159,6 +163,19 @@ def perform(seconds: float, rng: Random, activities: list[Activity], sway: float
     for activity in activities:
         activity(angles, t, rng)
     return animate(angles)
+
+
+def walk_about(seconds: float, rng: Random) -> np.ndarray:
+    """Someone who walks loops of changing size round one spot, as for calibration."""
+
+    def loops(angles: Angles, t: np.ndarray, rng: Random) -> None:
+        walk(angles, t, rng, curve=0)
+        # Turning faster at some times than at others draws a rosette.
+        angles.turn += rng.choice([-1, 1]) * (
+            rng.uniform(1.1, 1.4) * t + 0.5 * np.sin(rng.uniform(1.7, 2.1) * t)
+        )
+
+    return with_other_build(perform(seconds, rng, [loops], sway=0.01), rng)
 
 
 def random_motion(seconds: float, rng: Random) -> np.ndarray:

@@ -44,7 +44,9 @@ def occupied_room(
     captured_share: float = 0.62,
 ) -> Scene:
     captured = library is not None and rng.random() < captured_share
-    motion = _excerpt(library, seconds, rng) if library and captured else random_motion(seconds, rng)
+    motion = (
+        _excerpt(library, seconds, rng) if library and captured else random_motion(seconds, rng)
+    )
     if not captured or rng.random() < 0.6:
         motion = body.with_other_build(motion, rng)
     if rng.random() < 0.12:
@@ -88,7 +90,9 @@ def random_camera(rng: Random) -> Camera:
     # The share of the image's height that a person fills, within what lenses there are.
     fills = log_uniform(rng, 0.7, 1.3) if rng.random() < 0.12 else rng.uniform(0.35, 0.75)
     focal = np.clip(fills * height * distance / 1.75, 0.5 * width, 1.5 * width)
-    centre = np.array([distance, 0, rng.uniform(*((0.4, 2.8) if rng.random() < 0.6 else (1.5, 2.6)))])
+    centre = np.array(
+        [distance, 0, rng.uniform(*((0.4, 2.8) if rng.random() < 0.6 else (1.5, 2.6)))]
+    )
     forward = body.unit(np.array([0, 0, rng.normal(0.95, 0.2)]) - centre)
     right = body.unit(np.cross(forward, [0, 0, 1]))
     roll = Rotation.from_rotvec([0, 0, rng.normal(0, 0.08)]).as_matrix()

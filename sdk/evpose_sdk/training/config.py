@@ -1,9 +1,11 @@
 """The settings of a training run, from YAML files, presets and the command line."""
 
 import difflib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import yaml
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic import ValidationError as Invalid
 
@@ -29,7 +31,9 @@ class Config(BaseModel):
     motion: Path | None = None
     val_motion: Path | None = None
 
-    steps: PositiveInt = 30_720
+    steps: PositiveInt = 26_624
+    #: Passes over `data`. If this is set, `steps` follows from it.
+    epochs: PositiveInt | None = None
     batch_size: PositiveInt = 96
     optimiser: Literal["muon", "adam", "amsgrad"] = "muon"
     learning_rate: PositiveFloat = 2e-3
@@ -54,17 +58,38 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(__file__).parent.glob("presets/*.yaml"))}
 
 
-def load_config(source: str | None, overrides: dict[str, Any]) -> Config:
-    """`source` is a YAML file, or the name of a preset."""
-    if source is None:
-        return make_config(overrides)
+def load_config(
+    source: str | None, overrides: dict[str, Any], changes: Sequence[str] = ()
+) -> Config:
+    """`source` is a YAML file or a preset's name. `changes` are `key=value`, or `options.key=value`."""
+    settings = _read(source) if source else {}
+    overrides = dict(overrides)
+    for change in changes:
+        key, _, text = change.partition("=")
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            value = text
+        if key.startswith("options."):
+            settings["options"] = {
+                **settings.get("options", {}),
+                key.removeprefix("options."): value,
+            }
+        else:
+            overrides[key] = value
+    if "steps" in overrides:
+        settings.pop("epochs", None)
+    return make_config({**settings, **overrides})
+
+
+def _read(source: str) -> dict[str, Any]:
     path = presets().get(source, Path(source))
     if not path.exists():
         raise ConfigError(f"{source} is neither a file nor one of {', '.join(presets())}.")
     settings = read_document(path, ConfigError) or {}
     if not isinstance(settings, dict):
         raise ConfigError(f"{path} must hold lines of the form 'setting: value'.")
-    return make_config({**settings, **overrides})
+    return settings
 
 
 def make_config(settings: dict[str, Any]) -> Config:

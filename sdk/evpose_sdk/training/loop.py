@@ -14,7 +14,7 @@ from evpose_sdk.training.config import Config, ConfigError
 from evpose_sdk.training.data import batches, draw_samples
 from evpose_sdk.training.report import reporting
 from evpose_sdk.training.run import Run
-from evpose_sdk.training.supplies import supplies
+from evpose_sdk.training.supplies import in_steps, supplies
 
 _WARM_UP_STEPS = 50
 _LARGEST_GRADIENT = 5.0
@@ -34,6 +34,7 @@ def learning_rate(config: Config, step: int) -> float:
 
 def train(config: Config) -> Model:
     """Train, or resume, and return the last model. Checkpoints and logs go to `config.out`."""
+    config = in_steps(config)
     if config.threads:
         torch.set_num_threads(config.threads)
     rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
@@ -84,4 +85,6 @@ def train(config: Config) -> Model:
 
 def mean_error(model: Model, samples: np.ndarray, batch_size: int) -> float:
     starts = range(0, len(samples), batch_size)
-    return float(np.nanmean(np.concatenate([model.errors(samples[s : s + batch_size]) for s in starts])))
+    return float(
+        np.nanmean(np.concatenate([model.errors(samples[s : s + batch_size]) for s in starts]))
+    )

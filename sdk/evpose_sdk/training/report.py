@@ -11,7 +11,9 @@ from evpose_sdk.training.config import Config
 
 
 class Report:
-    def __init__(self, progress: Progress, writer: SummaryWriter, config: Config, step: int) -> None:
+    def __init__(
+        self, progress: Progress, writer: SummaryWriter, config: Config, step: int
+    ) -> None:
         self._progress, self._writer = progress, writer
         self._bar = progress.add_task(config.model, total=config.steps, completed=step)
         self._restart()

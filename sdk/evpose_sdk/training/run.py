@@ -18,7 +18,10 @@ class Run:
 
     def __init__(self, config: Config, processes: int, device: torch.device) -> None:
         self._config, self._last = config, config.out / "last.ckpt"
-        self._settings = {**config.model_dump(mode="json", exclude=INCIDENTAL), "processes": processes}
+        self._settings = {
+            **config.model_dump(mode="json", exclude=INCIDENTAL),
+            "processes": processes,
+        }
         stored = read_checkpoint(self._last) if self._last.exists() else None
         torch.manual_seed(config.seed)
         if stored:

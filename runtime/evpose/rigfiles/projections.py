@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from evpose.calibration.parts import Calibration, Hints, make_camera, rigid
 from evpose.camera import Camera
 from evpose.errors import RigError
 from evpose.files import PathLike
+from evpose.rigfiles.parts import Calibration, Hints, make_camera, rigid
 from evpose.text import read_text
 
 SUFFIXES = (".npy", ".txt", ".csv")
@@ -48,7 +48,9 @@ def _matrices(path: Path) -> np.ndarray:
         if path.suffix.lower() == ".npy":
             values = np.load(path).astype(np.float64)
         else:
-            values = np.loadtxt(re.sub("[,;]", " ", read_text(path, RigError)).splitlines(), ndmin=2)
+            values = np.loadtxt(
+                re.sub("[,;]", " ", read_text(path, RigError)).splitlines(), ndmin=2
+            )
         if values.shape[-1] not in (4, 12):
             raise ValueError(f"its shape is {values.shape}")
         return values.reshape(-1, 3, 4)

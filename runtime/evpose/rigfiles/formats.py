@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from evpose.calibration.parts import (
+from evpose.errors import RigError
+from evpose.rigfiles.parts import (
     Calibration,
     Hints,
     make_camera,
@@ -16,7 +17,6 @@ from evpose.calibration.parts import (
     rigid,
     rotation_of,
 )
-from evpose.errors import RigError
 
 Document = dict[str, Any]
 
@@ -145,7 +145,9 @@ def _opencv(documents: list[Document], hints: Hints) -> Calibration:
     poses = np.eye(4), rigid(rotation_of(entry("rotation")), numbers(entry("translation"), 3))
     model = "fisheye" if hints.fisheye else "radtan"
     cameras = [
-        make_camera(f"cam{i}", size, numbers(entry("matrix", i), 3, 3), pose, entry("distortion", i), model)
+        make_camera(
+            f"cam{i}", size, numbers(entry("matrix", i), 3, 3), pose, entry("distortion", i), model
+        )
         for i, pose in enumerate(poses)
     ]
     return Calibration(cameras, any_unit=True)
@@ -187,7 +189,9 @@ def _inivation(documents: list[Document], hints: Hints) -> Calibration:
     )
 
 
-READERS: list[tuple[Callable[[Document], object], Callable[[list[Document], Hints], Calibration]]] = [
+READERS: list[
+    tuple[Callable[[Document], object], Callable[[list[Document], Hints], Calibration]]
+] = [
     (lambda document: isinstance(document.get("cameras"), list), _own),
     (lambda document: isinstance(document.get("cameras"), dict), _inivation),
     (_tables, _pose2sim),

@@ -1,0 +1,88 @@
+"""Robust bundle adjustment of two views of a skeleton.
+
+For given cameras each joint is where its two rays come nearest, so only the cameras are unknown.
+The rays must meet, the bones must keep their lengths, and each view's own distance must hold.
+"""
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.spatial.transform import Rotation
+
+from evpose.rig import nearest_points
+from evpose.skeleton import BONES, MIRROR, TRUNK
+
+# The usual errors: of where two rays meet, of a bone's length, and of one view's distance.
+_MISS_M, _BONE_M, _DISTANCE = 0.025, 0.04, 0.04
+_SIDE_ROUNDS = 3
+
+
+def first_guess(xyz: np.ndarray) -> np.ndarray:
+    """The second camera's rotation vector and place in the first's axes, from the path walked.
+
+    Points midway between left and right are the same whichever way round a view has the sides.
+    """
+    first, second = ((xyz + xyz[:, :, MIRROR]) / 2).reshape(2, -1, 3)
+    weights = np.ones(len(first))
+    for _ in range(10):
+        middles = [np.average(points, axis=0, weights=weights) for points in (first, second)]
+        turn = Rotation.align_vectors(first - middles[0], second - middles[1], weights)[0]
+        place = middles[0] - turn.apply(middles[1])
+        weights = 1 / (0.1**2 + ((turn.apply(second) + place - first) ** 2).sum(axis=1))
+    return np.concatenate([turn.as_rotvec(), place])
+
+
+def _in_first_axes(pose: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return second @ Rotation.from_rotvec(pose[:3]).as_matrix().T
+
+
+def matched_sides(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """The sightings, with the second view's left and right exchanged wherever that fits better."""
+    first, second = xyz[0], _in_first_axes(pose, xyz[1])
+    first, second = (points - points.mean(axis=1, keepdims=True) for points in (first, second))
+    direct, mirrored = (
+        np.linalg.norm(first - other, axis=-1).sum(axis=1) for other in (second, second[:, MIRROR])
+    )
+    return np.stack(
+        [xyz[0], np.where((mirrored < direct)[:, None, None], xyz[1][:, MIRROR], xyz[1])]
+    )
+
+
+def reconstruct(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The joints in the first camera's axes, and the errors in units of their usual sizes."""
+    rays = xyz[0], _in_first_axes(pose, xyz[1])
+    near = nearest_points(*rays, pose[3:])
+    joints = (near[0] + near[1]) / 2
+    normal = np.cross(*rays)
+    misses = ((near[1] - near[0]) * normal).sum(axis=-1) / np.linalg.norm(normal, axis=-1)
+    bones = np.linalg.norm(joints[:, BONES[:, 0]] - joints[:, BONES[:, 1]], axis=-1)
+    ratios = [
+        (np.linalg.norm(met - origin, axis=-1) / np.linalg.norm(own, axis=-1))[:, TRUNK].mean(
+            axis=1
+        )
+        for met, origin, own in zip(near, (0, pose[3:]), xyz, strict=True)
+    ]
+    # In the scale of the views' own distances, so that shrinking the world gains nothing.
+    scale = np.mean(np.clip(ratios, 0.3, 3))
+    errors = np.column_stack(
+        [
+            misses / scale / _MISS_M,
+            (bones - np.median(bones, axis=0)) / scale / _BONE_M,
+            *((np.array(ratios) - 1) / _DISTANCE),
+        ]
+    )
+    return joints, np.nan_to_num(errors, nan=10)
+
+
+def adjust(pose: np.ndarray, xyz: np.ndarray, rounds: int = _SIDE_ROUNDS) -> np.ndarray:
+    for _ in range(rounds):
+        matched = matched_sides(pose, xyz)
+        pose = least_squares(
+            lambda values, views: reconstruct(values, views)[1].ravel(),
+            pose,
+            loss="cauchy",
+            args=(matched,),
+            diff_step=1e-4,
+            ftol=1e-5,
+            max_nfev=40,
+        ).x
+    return pose

@@ -1,0 +1,146 @@
+"""A rig from half a minute of one person moving about, with no target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.spatial.transform import Rotation
+
+from evpose.calibration import adjustment
+from evpose.calibration.sightings import POSES_A_SECOND, watch
+from evpose.camera import Camera
+from evpose.errors import RigError
+from evpose.events import Size
+from evpose.files import PathLike
+from evpose.replay import open_recordings
+from evpose.rig import Rig
+from evpose.rigfiles.parts import rigid
+from evpose.skeleton import TRUNK, stature
+from evpose.sources import open_source
+
+_LEAST_S = 8
+_LEAST_PATH_SPREAD_M = 0.15
+_NARROWEST_DEG = 15
+_PARTS = 6
+_MOST_ANGLE_DEG, _MOST_BASELINE_SHARE = 0.9, 0.03
+_MOST_TYPICAL_ERROR = 1.0
+# What leaving parts out cannot show: the detector's own bias, and that of a stated height.
+_ANGLE_BIAS_DEG, _BASELINE_BIAS = 0.4, 0.015
+_FOOT_MARKER_M = 0.05
+_ADVICE = "Record half a minute of one person walking all over the floor that both cameras see, head to foot."
+
+
+@dataclass(frozen=True)
+class WalkFit:
+    rig: Rig
+    seconds: float
+    #: Standard errors: of the angle between the cameras, and of the baseline as a share of it.
+    angle_deg: float
+    baseline_share: float
+
+
+def calibrate_recordings(
+    recordings: Sequence[PathLike],
+    height: float,
+    lenses: Sequence[Camera] | Sequence[float],
+    size: Size | None = None,
+    model: PathLike | None = None,
+) -> WalkFit:
+    """`lenses` are cameras or fields of view in degrees, one for both recordings or one each.
+
+    In the result the floor is z = 0, z is up, and x is the way that the first camera looks.
+    """
+    if len(lenses) not in (1, 2):
+        raise RigError(f"Give one lens for both cameras or one for each, not {len(lenses)}.")
+    sources, cameras = [], []
+    for index, (name, lens) in enumerate(zip(recordings, (lenses[0], lenses[-1]), strict=True)):
+        source = open_source(
+            name, size, likely_size=lens.size if isinstance(lens, Camera) else None
+        )
+        camera = lens if isinstance(lens, Camera) else Camera.guessed(source.size, lens)
+        sources.append(source)
+        cameras.append(replace(Rig((camera,)).cameras_for([source.size])[0], name=f"cam{index}"))
+    return fit_sightings(
+        watch(open_recordings(sources, None), cameras, height, model), cameras, height
+    )
+
+
+def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> WalkFit:
+    seconds = xyz.shape[1] / POSES_A_SECOND
+    if seconds < _LEAST_S:
+        raise RigError(
+            f"Both cameras saw the whole person move for only {seconds:.1f} s. {_ADVICE}"
+        )
+    path = xyz[0][:, TRUNK].mean(axis=1)
+    if (
+        np.linalg.svd(path - path.mean(axis=0), compute_uv=False)[1] / len(path) ** 0.5
+        < _LEAST_PATH_SPREAD_M
+    ):
+        raise RigError(
+            f"The person kept to one spot or one line, which leaves the rig open. {_ADVICE}"
+        )
+    pose = adjustment.adjust(adjustment.first_guess(xyz), xyz)
+    joints, errors = adjustment.reconstruct(pose, adjustment.matched_sides(pose, xyz))
+    middle = np.median(joints, axis=(0, 1))
+    apart = Rotation.align_vectors([middle], [middle - pose[3:]])[0].magnitude()
+    if np.median(np.abs(errors)) > _MOST_TYPICAL_ERROR:
+        raise RigError(
+            "The two views do not show the same movement. Check that the cameras share a clock, "
+            "that the lenses are right, and that only one person is in the room."
+        )
+    if np.degrees(apart) < _NARROWEST_DEG:
+        raise RigError(
+            "The cameras stand too close together for this. Calibrate them with a board, and import that."
+        )
+    angle_deg, baseline_share = _uncertainty(pose, xyz)
+    if angle_deg > _MOST_ANGLE_DEG or baseline_share > _MOST_BASELINE_SHARE:
+        raise RigError(
+            f"This walk fixes the rig only to {angle_deg:.1f}° and {baseline_share:.0%}. {_ADVICE}"
+        )
+
+    scale = height / stature(joints)
+    second = np.linalg.inv(rigid(Rotation.from_rotvec(pose[:3]).as_matrix(), scale * pose[3:]))
+    cameras = tuple(
+        replace(lens, world_to_camera=at)
+        for lens, at in zip(lenses, (np.eye(4), second), strict=True)
+    )
+    return WalkFit(
+        Rig(cameras).transformed(_floor_frame(scale * joints)), seconds, angle_deg, baseline_share
+    )
+
+
+def _uncertainty(pose: np.ndarray, xyz: np.ndarray) -> tuple[float, float]:
+    """A jackknife over stretches of time, since neighbouring instants share their errors."""
+    turns, baselines = [], []
+    for part in np.array_split(np.arange(xyz.shape[1]), _PARTS):
+        rest = np.delete(xyz, part, axis=1)
+        other = adjustment.adjust(pose, rest, rounds=1)
+        joints, _ = adjustment.reconstruct(other, adjustment.matched_sides(other, rest))
+        turns.append(
+            (Rotation.from_rotvec(other[:3]) * Rotation.from_rotvec(pose[:3]).inv()).as_rotvec(
+                degrees=True
+            )
+        )
+        baselines.append(np.log(np.linalg.norm(other[3:]) / stature(joints)))
+    angle, baseline = (
+        np.sqrt((_PARTS - 1) * np.var(values, axis=0).sum()) for values in (turns, baselines)
+    )
+    return float(np.hypot(angle, _ANGLE_BIAS_DEG)), float(np.hypot(baseline, _BASELINE_BIAS))
+
+
+def _floor_frame(joints: np.ndarray) -> np.ndarray:
+    """The floor is the plane of the lower foot, and about square to the body."""
+    bodies = joints[:, 0] - joints[:, 11:].mean(axis=1)
+    upright = np.median(bodies, axis=0) / np.linalg.norm(np.median(bodies, axis=0))
+    feet = joints[np.arange(len(joints)), 11 + (joints[:, 11:] @ upright).argmin(axis=1)]
+
+    def misses(values: np.ndarray) -> np.ndarray:
+        up = values[:3] / np.linalg.norm(values[:3])
+        return np.concatenate([(feet @ up - values[3]) / 0.03, (values[:3] - upright) / 0.01])
+
+    plane = least_squares(misses, [*upright, np.median(feet @ upright)], loss="soft_l1").x
+    up = plane[:3] / np.linalg.norm(plane[:3])
+    left = np.cross(up, [0, 0, 1]) / np.linalg.norm(np.cross(up, [0, 0, 1]))
+    rotation = np.array([np.cross(left, up), left, up])
+    return rigid(rotation, -np.append(rotation[:2] @ feet.mean(axis=0), plane[3] - _FOOT_MARKER_M))

@@ -1,0 +1,141 @@
+"""What all of evpose's commands share."""
+
+import errno
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from evpose.errors import EvposeError
+
+if TYPE_CHECKING:
+    from evpose.events import Size
+    from evpose.rig import Rig
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("evpose", version("evpose"))
+        raise typer.Exit
+
+
+class BackendName(str, Enum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+    tensorrt = "tensorrt"
+
+
+Version = Annotated[
+    bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist already.")]
+Cam0 = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SOURCE",
+        help="A recording (FILE, or FILE#STREAM), or a camera: inivation:SERIAL, evk4:SERIAL or tcp://HOST:PORT.",
+    ),
+]
+Cam1 = Annotated[
+    str | None, typer.Option(metavar="SOURCE", help="The second camera, on the same clock.")
+]
+RigFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--rig",
+        metavar="FILE",
+        help="The calibration, in any known format. Repeat it for one in two files.",
+    ),
+]
+Unit = Annotated[
+    str | None, typer.Option(help="The calibration's unit: m, cm, mm, or the metres in one unit.")
+]
+Cameras = Annotated[
+    str | None,
+    typer.Option(metavar="A,B", help="Which of the calibration's cameras, by number or name."),
+]
+SensorSize = Annotated[
+    str | None, typer.Option(metavar="WxH", help="The sensor's size, for files that do not say.")
+]
+ModelFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A bundle from evpose-export, in place of the shipped one."),
+]
+BackendOption = Annotated[
+    BackendName, typer.Option(help="What runs the detector. One that is named never falls back.")
+]
+
+
+class App(typer.Typer):
+    """Ends with a message, and no traceback, for whatever a user can put right."""
+
+    def __init__(self, summary: str | None = None) -> None:
+        super().__init__(
+            add_completion=False,
+            no_args_is_help=True,
+            pretty_exceptions_enable=False,
+            rich_markup_mode=None,
+        )
+        if summary:
+            self.callback(help=summary)(_only_version)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        logging.basicConfig(format="%(message)s")
+        warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            return super().__call__(*arguments, **options)
+        except EvposeError as error:
+            sys.exit(f"Error: {error}")
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                os._exit(1)  # an ordinary exit would complain about the same pipe again
+            sys.exit(
+                f"Error: {error.filename or 'A file'} cannot be used: {error.strerror or error}."
+            )
+
+
+def _only_version(version: Version = False) -> None:
+    pass
+
+
+def single(command: Callable[..., None]) -> App:
+    app = App()
+    app.command(no_args_is_help=True)(command)
+    return app
+
+
+def size_from(text: str | None) -> "Size | None":
+    from evpose.sources.request import parse_size
+
+    return parse_size(text) if text else None
+
+
+def names_from(text: str | None) -> list[str] | None:
+    return [name.strip() for name in text.split(",")] if text else None
+
+
+def load_rig(
+    paths: list[Path], unit: str | None, cameras: str | None, size: str | None, **hints: bool
+) -> "Rig":
+    from evpose.rig import Rig
+
+    return Rig.load(*paths, unit=unit, cameras=names_from(cameras), size=size_from(size), **hints)
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    """Refuse before the work, and not after it."""
+    from evpose.files import already_there
+
+    if path.is_file() and not overwrite:
+        raise already_there(path)

@@ -1,0 +1,101 @@
+"""evpose-run"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from evpose import demo as demo_files
+from evpose.cli import common
+from evpose.cli.common import BackendName
+
+
+@common.single
+def app(
+    cam0: common.Cam0 = None,
+    cam1: common.Cam1 = None,
+    rig: common.RigFiles = None,
+    demo: Annotated[
+        bool, Option("--demo", help="Track a simulated recording that comes with evpose.")
+    ] = False,
+    out: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="Write poses to a .jsonl, .csv, .trc or .mcap, or to - for a pipe. May be repeated.",
+        ),
+    ] = None,
+    video: Annotated[
+        Path | None, Option(metavar="FILE", help="Render the run to an .mp4 or a .gif.")
+    ] = None,
+    view: Annotated[bool, Option("--view", help="Show the run in a browser.")] = False,
+    view_at: Annotated[
+        str,
+        Option(
+            metavar="HOST:PORT",
+            help="Where to serve the view. 0.0.0.0:8080 lets the whole network watch.",
+        ),
+    ] = "127.0.0.1:8080",
+    record: Annotated[
+        Path | None,
+        Option(metavar="NAME", help="Save the events as NAME.cam0.aedat and NAME.cam1.aedat."),
+    ] = None,
+    overwrite: common.Overwrite = False,
+    realtime: Annotated[
+        bool, Option("--realtime", help="Play recordings at their own pace, through the live loop.")
+    ] = False,
+    sync: Annotated[
+        bool, Option("--sync", help="A sync cable joins the cameras. --cam0 is the primary.")
+    ] = False,
+    model: common.ModelFile = None,
+    backend: common.BackendOption = BackendName.auto,
+    rate: Annotated[float, Option(help="Poses a second.")] = 100,
+    height: Annotated[
+        float, Option(help="The person's height in metres. One camera takes its distances from it.")
+    ] = 1.75,
+    threads: Annotated[int | None, Option(help="Threads for the detector on a CPU.")] = None,
+    size: common.SensorSize = None,
+    unit: common.Unit = None,
+    cameras: common.Cameras = None,
+    list_cameras: Annotated[
+        bool, Option("--list-cameras", help="List the cameras that are plugged in.")
+    ] = False,
+    version: common.Version = False,
+) -> None:
+    """Track a person in 3D with one or two event cameras, live or from recordings."""
+    if list_cameras:
+        from evpose.live import drivers
+
+        print(
+            "\n".join(drivers.list_cameras())
+            or "No camera was found. Their drivers are the extras 'evpose[inivation]' and 'evpose[prophesee]'."
+        )
+        return
+    if demo and (cam0 or cam1 or rig):
+        raise BadParameter("--demo brings its own recordings and rig.")
+    if not (demo or cam0):
+        raise BadParameter("Give --cam0, or try --demo.")
+    if cam1 and not rig:
+        raise BadParameter(
+            "Two cameras need --rig, which says where they stand. evpose-rig makes one."
+        )
+    host, _, port = view_at.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 65536):
+        raise BadParameter(f"--view-at is HOST:PORT, not {view_at}.")
+    outputs = [*(out or []), *([video] if video else [])]
+    for path in outputs:
+        common.check_free(path, overwrite)
+
+    from evpose.cli.runner import Runner
+    from evpose.tracker import Tracker
+
+    names = (
+        [str(path) for path in demo_files.RECORDINGS]
+        if demo
+        else [name for name in (cam0, cam1) if name]
+    )
+    rig_files = [demo_files.RIG] if demo else rig
+    loaded = common.load_rig(rig_files, unit, cameras, size) if rig_files else None
+    tracker = Tracker(loaded, model, backend.value, rate, height=height, threads=threads)
+    runner = Runner(tracker, outputs, overwrite, (host, int(port)) if view else None, demo)
+    runner.run(names, common.size_from(size), realtime, sync, record)

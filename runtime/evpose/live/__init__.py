@@ -1,0 +1,1 @@
+"""Tracking as the events arrive: cameras, clocks and threads."""

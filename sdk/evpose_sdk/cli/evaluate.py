@@ -1,0 +1,81 @@
+"""evpose-eval"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from evpose.cli import common
+from evpose.cli.common import BackendName
+from evpose.errors import needing_extra
+
+
+@common.single
+def app(
+    model: Annotated[
+        Path,
+        Argument(help="A checkpoint, a bundle (.evpose), or 'default' for the shipped bundle."),
+    ],
+    data: Annotated[
+        Path, Argument(help="A labelled recording or a folder of them; for a lifter, its .npz.")
+    ],
+    rig: common.RigFiles = None,
+    tracked: Annotated[
+        bool | None,
+        Option(
+            "--tracked/--by-window",
+            help="Score the Tracker's poses, or each window alone as the papers do. Point models are scored by window unless told otherwise.",
+        ),
+    ] = None,
+    json_file: Annotated[
+        Path | None, Option("--json", metavar="FILE", help="Write the scores here too.")
+    ] = None,
+    worst: Annotated[
+        Path | None, Option(metavar="FILE.png", help="Draw a detector's worst frames.")
+    ] = None,
+    backend: common.BackendOption = BackendName.auto,
+    overwrite: common.Overwrite = False,
+    version: common.Version = False,
+) -> None:
+    """Print a model's mean joint error in 2D and 3D, for each joint and each action."""
+    for path in filter(None, (json_file, worst)):
+        common.check_free(path, overwrite)
+    with needing_extra("train", "evpose-eval"):
+        import rich
+
+        from evpose.bundle import DEFAULT_MODEL, Bundle
+        from evpose.engines import Engines
+        from evpose.files import replacing
+        from evpose.spec import SurfaceSpec
+        from evpose_sdk.checkpoint import load_checkpoint
+        from evpose_sdk.evaluation import detectors, lifters
+        from evpose_sdk.evaluation.engines import TorchEngines
+        from evpose_sdk.models.base import Detector
+        from evpose_sdk.models.lifters import CausalLifter, PaperLifter
+
+    model = DEFAULT_MODEL if str(model) == "default" else model
+    loaded = Bundle.load(model) if model.suffix == ".evpose" else load_checkpoint(model)
+    if isinstance(loaded, Bundle | Detector):
+        engines = (
+            Engines(loaded, backend.value, None)
+            if isinstance(loaded, Bundle)
+            else TorchEngines(loaded)
+        )
+        tracked = isinstance(engines.detector, SurfaceSpec) if tracked is None else tracked
+        scores, frames = detectors.evaluate_detector(
+            engines, data, common.load_rig(rig, None, None, None) if rig else None, tracked
+        )
+        if worst:
+            frames.save(worst)
+    elif worst:
+        raise BadParameter("--worst is for detectors.")
+    elif isinstance(loaded, PaperLifter):
+        scores = lifters.evaluate_paper_lifter(loaded, data)
+    else:
+        assert isinstance(loaded, CausalLifter)
+        scores = lifters.evaluate_causal_lifter(loaded, data)
+    rich.print(scores.as_table())
+    if json_file:
+        with replacing(json_file) as file:
+            file.write(json.dumps(scores.as_dict(), indent=1).encode())

@@ -1,0 +1,1 @@
+"""Scores for checkpoints and bundles."""

@@ -1,0 +1,96 @@
+"""Scores a detector on labelled recordings. Every label counts, however quiet its window."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from rich.progress import track as progress
+
+from evpose.engines import Engines
+from evpose.errors import ModelError
+from evpose.recording import LabelledRecording
+from evpose.replay import track
+from evpose.rig import Rig
+from evpose.scoring import newest_at, scored_labels
+from evpose.skeleton import JOINT_COUNT, JOINTS
+from evpose.spec import PointSpec
+from evpose.tracker import Tracker
+from evpose_sdk.datasets.folders import RIG_FILE, find_takes
+from evpose_sdk.evaluation.scores import Scores
+from evpose_sdk.evaluation.worst import WorstFrames
+from evpose_sdk.models.base import read_joints
+from evpose_sdk.samples import windows
+
+#: For each camera, the labels that are scored and the pixels found for them; then the 3D poses.
+Found = tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray | None]
+
+
+def evaluate_detector(
+    engines: Engines, data: Path, rig: Rig | None, tracked: bool
+) -> tuple[Scores, WorstFrames]:
+    """Through the Tracker, or window by window with plain triangulation, as the papers score."""
+    if not tracked and not isinstance(engines.detector, PointSpec):
+        raise ModelError(
+            "This model sees a crop that the Tracker chooses, so it cannot be scored by window."
+        )
+    scores, worst = Scores(JOINTS), WorstFrames()
+    for name, files in progress(find_takes(data).items(), "Scoring", transient=True):
+        take = [LabelledRecording.load(file) for file in files]
+        beside = files[0].with_name(RIG_FILE)
+        own_rig = rig or (Rig.load(beside) if beside.exists() else None)
+        stereo = (
+            own_rig is not None
+            and len(take) == 2
+            and np.array_equal(take[0].label_t_us, take[1].label_t_us)
+        )
+        for views in [take] if stereo else [[recording] for recording in take]:
+            found, xyz = (_by_tracker if tracked else _by_window)(
+                engines, views, own_rig if stereo else None
+            )
+            action = views[0].action or name
+            for recording, (labels, pixels) in zip(views, found, strict=True):
+                errors = _distances(pixels, _in_view(recording)[labels])
+                scores.add("2D px", action, errors)
+                worst.offer(name, recording, labels, pixels, errors)
+            if xyz is not None and views[0].joints_xyz is not None:
+                scores.add(
+                    "3D mm", action, 1000 * _distances(xyz, views[0].joints_xyz[found[0][0]])
+                )
+    return scores, worst
+
+
+def _in_view(recording: LabelledRecording) -> np.ndarray:
+    pixels = recording.joints_px
+    return np.where(
+        ((pixels >= 0) & (pixels <= recording.size)).all(-1, keepdims=True), pixels, np.nan
+    )
+
+
+def _distances(found: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """NaN only where there is no label: a joint that was not found counts as lying at the origin."""
+    return np.linalg.norm(np.nan_to_num(found, nan=0, posinf=0) - true, axis=-1)
+
+
+def _by_tracker(engines: Engines, views: Sequence[LabelledRecording], rig: Rig | None) -> Found:
+    tracker = Tracker(rig, engines, size=None if rig else views[0].size)
+    tracker.reset([view.size for view in views])  # checks them against the rig
+    poses = list(track(tracker, *(view.events for view in views)))
+    times = views[0].label_t_us
+    labels = scored_labels(times)
+    pixels = newest_at(poses, times[labels], "pixels")
+    pixels = np.broadcast_to(pixels, (len(labels), len(views), JOINT_COUNT, 2))
+    xyz = newest_at(poses, times[labels]) if rig else None
+    return [(labels, pixels[:, camera]) for camera in range(len(views))], xyz
+
+
+def _by_window(engines: Engines, views: Sequence[LabelledRecording], rig: Rig | None) -> Found:
+    spec, engine, found = engines.detector, engines.get("detector", 1), []
+    for view in views:
+        times = view.label_t_us
+        labels = np.arange(len(times)) if view.framed else scored_labels(times)
+        pixels = np.empty((len(labels), JOINT_COUNT, 2))
+        for row, (label, raster, _) in enumerate(windows(view, spec, labels)):
+            box = raster.draw(times[label], np.zeros(4), engine.inputs[0][0])
+            pixels[row] = box[:2] + read_joints(spec, engine.run())[0] * box[2:] - 0.5
+        found.append((labels, pixels))
+    return found, rig.triangulate(np.stack([pixels for _, pixels in found])) if rig else None

@@ -1,0 +1,31 @@
+"""Lets the runtime's stages run a PyTorch model, so that what is scored is what runs."""
+
+import numpy as np
+import torch
+
+from evpose.bundle import DEFAULT_MODEL, Bundle, Stage
+from evpose.engines import Engine, Engines
+from evpose_sdk.models.base import Detector
+
+
+class TorchEngine:
+    def __init__(self, model: Detector, views: int) -> None:
+        self._model = model
+        self.inputs = [np.zeros((views, *model.spec.shape), model.spec.dtype)]
+
+    def run(self) -> list[np.ndarray]:
+        return self._model.infer(self.inputs[0])
+
+
+class TorchEngines(Engines):
+    """A checkpoint's detector, with the shipped lifter."""
+
+    def __init__(self, model: Detector) -> None:
+        super().__init__(Bundle.load(DEFAULT_MODEL), "cpu", None)
+        self._model = model.to("cuda" if torch.cuda.is_available() else "cpu")
+        self.detector, self.backend = model.spec, "torch"
+
+    def _load(self, stage: Stage, views: int) -> Engine:
+        return (
+            TorchEngine(self._model, views) if stage == "detector" else super()._load(stage, views)
+        )

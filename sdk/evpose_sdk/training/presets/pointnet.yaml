@@ -1,0 +1,9 @@
+# The first paper's recipe.
+model: pointnet
+out: runs/pointnet
+epochs: 30
+batch_size: 32
+optimiser: adam
+learning_rate: 1.0e-4
+schedule: steps
+average_weights: false
