@@ -1,0 +1,76 @@
+"""Calibration by walking, and the checks of a set-up, on random simulated rigs."""
+
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+import evpose
+from benchmarks.common import dhp19_rig, table, test_clips
+from evpose.calibration.walking import calibrate_recordings
+from evpose.rigfiles.parts import rigid, rotation_of
+from evpose_sdk.sim.sensor import Sensor
+from evpose_sdk.sim.trials import trials
+from tests import scenes
+
+
+def walks(count=20):
+    for seed in range(count):
+        rng = np.random.default_rng([1, seed])
+        rig = scenes.rig_apart(rng.uniform(40, 120), rng)
+        take, height = scenes.walking_about(rig, seed)
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [Path(folder, f"{camera}.npz") for camera in (0, 1)]
+            for path, recording in zip(paths, take, strict=True):
+                recording.save(path)
+            began = time.perf_counter()
+            try:
+                found = calibrate_recordings(paths, height, rig.cameras).rig
+            except evpose.EvposeError:
+                yield np.nan, np.nan, time.perf_counter() - began
+            else:
+                yield *scenes.rig_difference(found, rig), time.perf_counter() - began
+
+
+def set_ups(rig):
+    """Each way to give a rig, with the word that its error must hold."""
+    first, second = rig.cameras
+    turn = rigid(rotation_of([np.radians(10), 0, 0]), np.zeros(3))
+    tilted = evpose.Camera(second.name, second.size, second.matrix, turn @ second.world_to_camera)
+    yield rig, None
+    yield evpose.Rig((second, first)), "swapped"
+    yield evpose.Rig(tuple(camera.moved(np.eye(4), 1 / 0.3048) for camera in rig.cameras)), "unit"
+    yield evpose.Rig((first, tilted)), "does not fit"
+
+
+def mistakes():
+    wide = dhp19_rig()
+    rigs = {"DHP19": wide, "40°": scenes.rig_apart(40), "120°": scenes.rig_apart(120)}
+    rigs |= {f"{baseline} m": scenes.rig_beside(wide.cameras[0], baseline) for baseline in (0.06, 0.15, 0.6)}
+    for name, rig in rigs.items():
+        takes = [take for _, take in islice(trials([clip[:200] for clip in test_clips()], rig, Sensor()), 0, None, 3)]
+        cells = []
+        for given, word in set_ups(rig):
+            refusals = list(filter(None, (scenes.seconds_until_refused(given, take) for take in takes)))
+            named = sum(word is None or (seconds < 3 and word in message) for seconds, message in refusals)
+            cells.append(f"{named} of {len(takes)}")
+        yield name, *cells
+
+
+def main():
+    angles, baselines, seconds = np.array(list(walks())).T
+    good, refused = (angles < 2) & (baselines < 0.05), np.isnan(angles)
+    table(
+        ["Within 2° and 5%", "Refused", "Wrong", "Angle, median and worst", "Baseline, median and worst", "Longest time"],
+        [
+            [
+                good.sum(), refused.sum(), (~good & ~refused).sum(),
+                f"{np.nanmedian(angles):.2f}°, {np.nanmax(angles):.2f}°",
+                f"{np.nanmedian(baselines):.1%}, {np.nanmax(baselines):.1%}",
+                f"{seconds.max():.1f} s",
+            ]
+        ],
+    )
+    table(["Rig", "False alarms", "Swapped", "Feet for metres", "Tilted by 10°"], mistakes())
