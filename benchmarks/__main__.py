@@ -6,8 +6,12 @@ from tests.scenes import DATA
 USUAL = ("speed", "accuracy", "behaviour", "rigs", "readers", "paper_models", "commands")
 ON_REQUEST = ("live", "gpu")
 
-parser = argparse.ArgumentParser("python -m benchmarks", description="Prints the tables in the docs.")
-parser.add_argument("names", nargs="*", help=f"{', '.join(USUAL)} (the default), {', '.join(ON_REQUEST)}")
+parser = argparse.ArgumentParser(
+    "python -m benchmarks", description="Prints the tables in the docs."
+)
+parser.add_argument(
+    "names", nargs="*", help=f"{', '.join(USUAL)} (the default), {', '.join(ON_REQUEST)}"
+)
 names = parser.parse_args().names or USUAL
 if unknown := set(names) - {*USUAL, *ON_REQUEST}:
     parser.error(f"there is no benchmark called {unknown.pop()}")

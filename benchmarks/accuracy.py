@@ -25,7 +25,10 @@ def real_people():
         poses = poses_of(evpose.Tracker(size=recording.size), [recording])
         true = recording.joints_px[scored]
         found = newest_at(poses, recording.label_t_us[scored], "pixels")[:, 0]
-        errors, frozen = (np.nanmean(np.linalg.norm(p - true, axis=-1), axis=0) for p in (found, np.nanmean(true, axis=0)))
+        errors, frozen = (
+            np.nanmean(np.linalg.norm(p - true, axis=-1), axis=0)
+            for p in (found, np.nanmean(true, axis=0))
+        )
         means[name] = errors.mean()
         moving += [pair for pair in zip(errors, frozen, strict=True) if pair[1] > 10]
     return means, *np.mean(moving, axis=0)
@@ -53,7 +56,11 @@ def main():
     table(
         ["Real people, px", *means, "Mean", "Moving joints"],
         [
-            ["evpose", *(f"{px:.1f}" for px in (*means.values(), np.mean([*means.values()]))), f"{moving:.1f} ({moving / frozen:.2f} of a frozen pose)"],
+            [
+                "evpose",
+                *(f"{px:.1f}" for px in (*means.values(), np.mean([*means.values()]))),
+                f"{moving:.1f} ({moving / frozen:.2f} of a frozen pose)",
+            ],
             ["DHP19 CNN", *CNN_PX.values(), f"{np.mean([*CNN_PX.values()]):.1f}", "13.4 (0.80)"],
         ],
     )
@@ -65,15 +72,24 @@ def main():
         for size in ((240, 180), (640, 480), (1280, 720)):
             resized = evpose.Rig(tuple(camera.resized(size) for camera in rig.cameras))
             yield f"The same at {size[0]}×{size[1]}", mean_mm(simulated(resized)), 55
-        yield "With 2 Hz of noise, 50 hot pixels and a lamp", mean_mm(simulated(rig, NOISY)), "a quarter more"
+        yield (
+            "With 2 Hz of noise, 50 hot pixels and a lamp",
+            mean_mm(simulated(rig, NOISY)),
+            "a quarter more",
+        )
         yield "One camera, relative to the hips", mean_mm(simulated(rig, cameras=1)), 80
 
     table(["Simulated people", "Mean 3D error, mm", "Target"], rows())
     errors, confidence = (np.concatenate(part).ravel() for part in zip(*usual, strict=True))
     ranked = errors[confidence.argsort()]
     ratio = ranked[: len(ranked) // 10].mean() / ranked[len(ranked) // 2 :].mean()
-    print(f"\nThe least confident tenth of joints has {ratio:.1f} times the error of the most confident half.")
-    table(["Baseline, m", "Tracker, mm", "Plain triangulation, mm (median)"], (baseline_row(rig, b) for b in BASELINES_M))
+    print(
+        f"\nThe least confident tenth of joints has {ratio:.1f} times the error of the most confident half."
+    )
+    table(
+        ["Baseline, m", "Tracker, mm", "Plain triangulation, mm (median)"],
+        (baseline_row(rig, b) for b in BASELINES_M),
+    )
 
 
 def baseline_row(rig, baseline):

@@ -18,11 +18,21 @@ def rows():
             take = scene(rig, seed, *arguments)
             yield scenes.poses_of(tracker, take), take
 
-    absent = [np.mean([pose.state == "absent" for pose in poses]) for poses, _ in each(scenes.empty_room, 10)]
-    yield "An empty room with 2 Hz of noise, hot pixels and a lamp: `absent`", f"{min(absent):.1%}", "99%"
+    absent = [
+        np.mean([pose.state == "absent" for pose in poses])
+        for poses, _ in each(scenes.empty_room, 10)
+    ]
+    yield (
+        "An empty room with 2 Hz of noise, hot pixels and a lamp: `absent`",
+        f"{min(absent):.1%}",
+        "99%",
+    )
 
     frozen = [
-        (np.mean([pose.state == "held" for pose in poses[400:]]), scenes.errors_of(poses, take)[400:].mean(axis=1).max())
+        (
+            np.mean([pose.state == "held" for pose in poses[400:]]),
+            scenes.errors_of(poses, take)[400:].mean(axis=1).max(),
+        )
         for poses, take in each(scenes.freezing, 60)
     ]
     held, errors = np.array(frozen).T
@@ -33,14 +43,25 @@ def rows():
     yield "From walking wholly into a view until `tracked`", f"{found.max():.2f} s", "0.5 s"
     yield "From the last joint leaving both views until `absent`", f"{lost.max():.2f} s", "2 s"
     passed = [scenes.errors_of(*run)[100:].mean() for run in each(scenes.passed_behind)]
-    yield "Error while someone passes behind", f"{1000 * max(passed):.0f} mm (mean {1000 * np.mean(passed):.0f})", ""
-    yield "Lag on a 2 Hz wave", f"{1000 * max(scenes.lag_s(*run) for run in each(scenes.waving)):.0f} ms", "30 ms"
+    yield (
+        "Error while someone passes behind",
+        f"{1000 * max(passed):.0f} mm (mean {1000 * np.mean(passed):.0f})",
+        "",
+    )
+    yield (
+        "Lag on a 2 Hz wave",
+        f"{1000 * max(scenes.lag_s(*run) for run in each(scenes.waving)):.0f} ms",
+        "30 ms",
+    )
 
 
 def entry_and_exit_s(poses, take):
     times = take[0].label_t_us
     inside = np.array([((r.joints_px > 0) & (r.joints_px < r.size)).all(axis=-1) for r in take])
-    entered, left = times[inside[:, :, :7].all(axis=2).any(axis=0)][0], times[inside.any(axis=(0, 2))][-1]
+    entered, left = (
+        times[inside[:, :, :7].all(axis=2).any(axis=0)][0],
+        times[inside.any(axis=(0, 2))][-1],
+    )
     tracked = next(pose.t_us for pose in poses if pose.state == "tracked")
     present = max(pose.t_us for pose in poses if pose.state != "absent")
     return (tracked - entered) * 1e-6, (present - left) * 1e-6

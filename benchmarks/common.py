@@ -46,7 +46,10 @@ def in_packets(take, packet_us=10_000):
     """The arguments of Tracker.push for each stretch of time."""
     ends = np.arange(packet_us, take[0].label_t_us[-1] + 1, packet_us)
     cameras = [np.split(r.events, np.searchsorted(r.events["t"], ends)) for r in take]
-    return [[(camera, parts[n], int(end)) for camera, parts in enumerate(cameras)] for n, end in enumerate(ends)]
+    return [
+        [(camera, parts[n], int(end)) for camera, parts in enumerate(cameras)]
+        for n, end in enumerate(ends)
+    ]
 
 
 def seconds_of_tracked_poses(tracker, stretches):
@@ -66,5 +69,7 @@ def in_new_process(code, *arguments, environment=None):
     report = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     began = time.perf_counter()
     command = [sys.executable, "-c", code + report, *map(str, arguments)]
-    output = subprocess.run(command, check=True, capture_output=True, text=True, env=environment).stdout
+    output = subprocess.run(
+        command, check=True, capture_output=True, text=True, env=environment
+    ).stdout
     return time.perf_counter() - began, int(output.split()[-1]) / 1024

@@ -48,13 +48,25 @@ def set_ups(rig):
 def mistakes():
     wide = dhp19_rig()
     rigs = {"DHP19": wide, "40°": scenes.rig_apart(40), "120°": scenes.rig_apart(120)}
-    rigs |= {f"{baseline} m": scenes.rig_beside(wide.cameras[0], baseline) for baseline in (0.06, 0.15, 0.6)}
+    rigs |= {
+        f"{baseline} m": scenes.rig_beside(wide.cameras[0], baseline)
+        for baseline in (0.06, 0.15, 0.6)
+    }
     for name, rig in rigs.items():
-        takes = [take for _, take in islice(trials([clip[:200] for clip in test_clips()], rig, Sensor()), 0, None, 3)]
+        takes = [
+            take
+            for _, take in islice(
+                trials([clip[:200] for clip in test_clips()], rig, Sensor()), 0, None, 3
+            )
+        ]
         cells = []
         for given, word in set_ups(rig):
-            refusals = list(filter(None, (scenes.seconds_until_refused(given, take) for take in takes)))
-            named = sum(word is None or (seconds < 3 and word in message) for seconds, message in refusals)
+            refusals = list(
+                filter(None, (scenes.seconds_until_refused(given, take) for take in takes))
+            )
+            named = sum(
+                word is None or (seconds < 3 and word in message) for seconds, message in refusals
+            )
             cells.append(f"{named} of {len(takes)}")
         yield name, *cells
 
@@ -63,10 +75,19 @@ def main():
     angles, baselines, seconds = np.array(list(walks())).T
     good, refused = (angles < 2) & (baselines < 0.05), np.isnan(angles)
     table(
-        ["Within 2° and 5%", "Refused", "Wrong", "Angle, median and worst", "Baseline, median and worst", "Longest time"],
+        [
+            "Within 2° and 5%",
+            "Refused",
+            "Wrong",
+            "Angle, median and worst",
+            "Baseline, median and worst",
+            "Longest time",
+        ],
         [
             [
-                good.sum(), refused.sum(), (~good & ~refused).sum(),
+                good.sum(),
+                refused.sum(),
+                (~good & ~refused).sum(),
                 f"{np.nanmedian(angles):.2f}°, {np.nanmax(angles):.2f}°",
                 f"{np.nanmedian(baselines):.1%}, {np.nanmax(baselines):.1%}",
                 f"{seconds.max():.1f} s",

@@ -27,7 +27,9 @@ def rig_apart(degrees, rng=None, size=(346, 260)):
     """Two cameras that look at the origin. With an `rng`, at any usual distance and height."""
     cameras = []
     for side in (-0.5, 0.5):
-        distance, height, view = rng.uniform([3.3, 1.0, 52], [4.5, 2.5, 68]) if rng else (3.6, 1.9, 55)
+        distance, height, view = (
+            rng.uniform([3.3, 1.0, 52], [4.5, 2.5, 68]) if rng else (3.6, 1.9, 55)
+        )
         turn = np.radians(side * degrees)
         centre = np.array([distance * np.cos(turn), distance * np.sin(turn), height])
         cameras.append(Camera.guessed((346, 260), view).resized(size).aimed(centre, MIDDLE))
@@ -109,7 +111,9 @@ def lag_s(poses, take, joint=7):
     times, true = take[0].label_t_us, take[0].joints_xyz[:, joint]
     found, rows = newest_at(poses, times)[:, joint], np.arange(100, len(times) - 10)
     delays = np.arange(-5, 10, 0.1)
-    misses = [(found[rows] - body.at_frames(true, rows - delay)).var(axis=0).sum() for delay in delays]
+    misses = [
+        (found[rows] - body.at_frames(true, rows - delay)).var(axis=0).sum() for delay in delays
+    ]
     return delays[np.argmin(misses)] * 0.01
 
 
@@ -122,8 +126,11 @@ def walking_about(rig, seed, seconds=30):
 
 
 def rig_difference(found, true):
-    """The degrees between two rigs' relative rotations, and the share by which their baselines differ."""
-    first, second = (r.cameras[1].world_to_camera[:3, :3] @ r.cameras[0].world_to_camera[:3, :3].T for r in (found, true))
+    """How two rigs differ: in degrees of relative rotation, and as a share of the baseline."""
+    first, second = (
+        r.cameras[1].world_to_camera[:3, :3] @ r.cameras[0].world_to_camera[:3, :3].T
+        for r in (found, true)
+    )
     cosine = (np.trace(first @ second.T) - 1) / 2
     return np.degrees(np.arccos(min(cosine, 1))), abs(found.baseline / true.baseline - 1)
 

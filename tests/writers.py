@@ -13,7 +13,9 @@ def random_events(rng, count, size, start_us=0, mean_gap_us=5):
     run = np.repeat(np.arange(count), lengths)[:count]
     events = np.zeros(count, EVENT_DTYPE)
     events["t"] = start_us + np.cumsum(rng.integers(1, 2 * mean_gap_us + 1, count))[run]
-    events["x"] = rng.integers(0, size[0] - 20, count)[run] + np.arange(count) - np.searchsorted(run, run)
+    events["x"] = (
+        rng.integers(0, size[0] - 20, count)[run] + np.arange(count) - np.searchsorted(run, run)
+    )
     events["y"], events["p"] = rng.integers(0, size[1], count)[run], rng.integers(0, 2, count)[run]
     return events
 
@@ -30,7 +32,11 @@ def _runs(events, longest):
     """Each run's t, first x, y, p and mask of columns."""
     run = None
     for t, x, y, p in events.tolist():
-        if run and [t, y, p] == [run[0], run[2], run[3]] and run[4].bit_length() <= x - run[1] < longest:
+        if (
+            run
+            and [t, y, p] == [run[0], run[2], run[3]]
+            and run[4].bit_length() <= x - run[1] < longest
+        ):
             run[4] |= 1 << x - run[1]
             continue
         if run:
@@ -50,7 +56,10 @@ def evt2(events, size):
 def evt21(events, size, legacy=False):
     halves = []
     for t, x, y, p, mask in _runs(events, 32):
-        halves += [(0, 8 << 28 | t >> 6 & 0xFFFFFFF), (mask, p << 28 | (t & 63) << 22 | x << 11 | y)]
+        halves += [
+            (0, 8 << 28 | t >> 6 & 0xFFFFFFF),
+            (mask, p << 28 | (t & 63) << 22 | x << 11 | y),
+        ]
     header = _raw_header("EVT21", size, "% endianness legacy\n" * legacy)
     return header + np.array(halves, "<u4")[:, :: -1 if legacy else 1].tobytes()
 
@@ -78,16 +87,22 @@ def evt3(events, size):
 def dat(events, size):
     t, x, y, p = _columns(events)
     header = f"% Version 2\n% Height {size[1]}\n% Width {size[0]}\n".encode()
-    return header + b"\x0c\x08" + np.stack([t % 2**32, p << 28 | y << 14 | x], 1).astype("<u4").tobytes()
+    return (
+        header
+        + b"\x0c\x08"
+        + np.stack([t % 2**32, p << 28 | y << 14 | x], 1).astype("<u4").tobytes()
+    )
 
 
 def aedat2_records(events, size, channel=0):
     t, x, y, p = _columns(events)
-    return np.stack([(size[1] - 1 - y) << 22 | (size[0] - 1 - x) << 12 | p << 11 | channel, t % 2**32], 1)
+    return np.stack(
+        [(size[1] - 1 - y) << 22 | (size[0] - 1 - x) << 12 | p << 11 | channel, t % 2**32], 1
+    )
 
 
 def aedat2_file(records):
-    header = "#!AER-DAT2.0\r\n# AEChip: eu.seebetter.ini.chips.davis.Davis346B\r\n#End Of ASCII Header\r\n"
+    header = "#!AER-DAT2.0\r\n# AEChip: chips.davis.Davis346B\r\n#End Of ASCII Header\r\n"
     return header.encode() + np.asarray(records).astype(">u4").tobytes()
 
 
@@ -97,12 +112,18 @@ def aedat2(events, size):
 
 def aedat3(events, size):
     parts = [b"#!AER-DAT3.1\r\n#Format: RAW\r\n#Source 1: DAVIS346\r\n#!END-HEADER\r\n"]
-    cuts = np.union1d(np.flatnonzero(np.diff(events["t"] >> 31)) + 1, np.arange(4000, len(events), 4000))
+    cuts = np.union1d(
+        np.flatnonzero(np.diff(events["t"] >> 31)) + 1, np.arange(4000, len(events), 4000)
+    )
     for packet in np.split(events, cuts):
         t, x, y, p = _columns(packet)
         valid = np.stack([x << 17 | y << 2 | p << 1 | 1, t % 2**31], 1).astype("<u4").tobytes()
         count = len(packet)
-        parts.append(struct.pack("<2h6i", 1, 1, 8, 4, t[0] >> 31, count + 2, count + 1, count) + valid + bytes(16))
+        parts.append(
+            struct.pack("<2h6i", 1, 1, 8, 4, t[0] >> 31, count + 2, count + 1, count)
+            + valid
+            + bytes(16)
+        )
         parts.append(struct.pack("<2h6i", 3, 1, 36, 4, 0, 1, 1, 1) + b"\xff" * 36)  # an IMU sample
     return b"".join(parts)
 
@@ -119,9 +140,15 @@ def dv_store(events):
 def save_aedat4(path, size, *cameras):
     import dv_processing as dv
 
-    configs = [dv.io.MonoCameraWriter.EventOnlyConfig(f"camera{n}", size) for n in range(len(cameras))]
-    whole = (dv.io.MonoCameraWriter if len(cameras) == 1 else dv.io.StereoCameraWriter)(str(path), *configs)
-    for writer, events in zip([whole] if len(cameras) == 1 else [whole.left, whole.right], cameras, strict=True):
+    configs = [
+        dv.io.MonoCameraWriter.EventOnlyConfig(f"camera{n}", size) for n in range(len(cameras))
+    ]
+    whole = (dv.io.MonoCameraWriter if len(cameras) == 1 else dv.io.StereoCameraWriter)(
+        str(path), *configs
+    )
+    for writer, events in zip(
+        [whole] if len(cameras) == 1 else [whole.left, whole.right], cameras, strict=True
+    ):
         writer.writeEvents(dv_store(events))
 
 
@@ -136,7 +163,8 @@ def save_bag(path, size, topics, kind="evt3"):
     for name, text in {
         "dvs_msgs/msg/Event": "uint16 x\nuint16 y\nbuiltin_interfaces/Time ts\nbool polarity",
         "dvs_msgs/msg/EventArray": head + "Event[] events",
-        "event_camera_msgs/msg/EventPacket": head + "uint64 seq\nuint64 time_base\nstring encoding\nbool is_bigendian\nuint8[] events",
+        "event_camera_msgs/msg/EventPacket": head
+        + "uint64 seq\nuint64 time_base\nstring encoding\nbool is_bigendian\nuint8[] events",
     }.items():
         store.register(get_types_from_msg(text, name))
     types = store.types
@@ -147,19 +175,36 @@ def save_bag(path, size, topics, kind="evt3"):
     def bodies(events):
         if kind == "evt3":
             words = np.frombuffer(evt3_words(events), np.uint8)
-            yield from ((0, 0, kind, False, part) for part in np.split(words, range(3002, len(words), 3002)))
+            yield from (
+                (0, 0, kind, False, part) for part in np.split(words, range(3002, len(words), 3002))
+            )
             return
         for packet in np.split(events, range(700, len(events), 700)):
             if kind == "array":
                 event = types["dvs_msgs/msg/Event"]
-                yield ([event(x, y, stamp(t // 10**6, t % 10**6 * 1000), bool(p)) for t, x, y, p in packet.tolist()],)
+                yield (
+                    [
+                        event(x, y, stamp(t // 10**6, t % 10**6 * 1000), bool(p))
+                        for t, x, y, p in packet.tolist()
+                    ],
+                )
             else:
                 t, x, y, p = _columns(packet)
-                yield 0, int(t[0]) * 1000, kind, False, (p << 63 | y << 48 | x << 32 | (t - t[0]) * 1000).view("u1")
+                yield (
+                    0,
+                    int(t[0]) * 1000,
+                    kind,
+                    False,
+                    (p << 63 | y << 48 | x << 32 | (t - t[0]) * 1000).view("u1"),
+                )
 
     with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8) as writer:
         for topic, events in topics.items():
             connection = writer.add_connection(topic, name, typestore=store)
             for number, body in enumerate(bodies(events)):
                 message = types[name](header, size[1], size[0], *body)
-                writer.write(connection, number, (store.serialize_ros1 if ros1 else store.serialize_cdr)(message, name))
+                writer.write(
+                    connection,
+                    number,
+                    (store.serialize_ros1 if ros1 else store.serialize_cdr)(message, name),
+                )

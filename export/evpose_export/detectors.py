@@ -70,7 +70,7 @@ class DetectorExport:
 
     def _lower(self, graph: Graph) -> bytes:
         model = self._model
-        blank = np.zeros((graph.views, *model.spec.shape), model.spec.dtype)
+        blank: np.ndarray = np.zeros((graph.views, *model.spec.shape), model.spec.dtype)
         traced = trace(model, {model.spec.kind: blank}, model.output_names)
         if graph.precision == "fp16":
             traced = to_fp16(traced)

@@ -28,7 +28,7 @@ def export(
     verify: bool = True,
     say: Callable[[str], None] = print,
 ) -> list[Path]:
-    """Write a bundle, or for the paper's lifter a plain ONNX file, and return all the files written.
+    """Write a bundle, or plain ONNX for the paper's lifter, and return all the files written.
 
     A stage that no checkpoint is given for is the shipped one. `data` calibrates int8.
     """

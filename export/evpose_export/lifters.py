@@ -1,4 +1,4 @@
-"""The lifters' graphs. They stay in fp32, and are verified against PyTorch's whole-sequence form."""
+"""The lifters' graphs. They stay in fp32, and are verified against PyTorch."""
 
 from collections.abc import Callable
 

@@ -33,7 +33,8 @@ class Parity:
 
     def __str__(self) -> str:
         added = "" if self.added_error is None else f", error {self.added_error:+.1%}"
-        return f"{self.mean_px:.3f} px from PyTorch (median {self.median_px:.3f}){added}, {self.latency_ms:.2f} ms"
+        shift = f"{self.mean_px:.3f} px from PyTorch (median {self.median_px:.3f})"
+        return f"{shift}{added}, {self.latency_ms:.2f} ms"
 
 
 class Reference:

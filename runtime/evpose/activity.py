@@ -75,7 +75,7 @@ def _find_levels(
         level[index] = min(max(count / bar - np.float32(1), np.float32(0)), np.float32(1))
         total += level[index]
         floor[index] += (count - floor[index]) * (rise if count > floor[index] else fall)
-    return total > 0
+    return bool(total > 0)
 
 
 @fast_kernel

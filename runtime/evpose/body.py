@@ -59,6 +59,7 @@ class Body:
 
         if len(followers) == 2 and all(seen):
             self._let_dark_view_drift(followers, step_s)
+            self._sides.weigh_facing(self._lifter.shapes, step_s)
         shapes = self._lifter.shapes
         variance = fuse.locate(shapes, self._seen, self._centres, state, step_s, fuse.F)
         fuse.combine(shapes, self._centres, state, variance, fuse.F)

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from evpose.errors import ModelError
-from evpose.files import PathLike, replacing
+from evpose.files import ARCHIVE_ERRORS, PathLike, replacing
 from evpose.spec import InputSpec, LifterSpec, spec_from_dict, spec_to_dict
 
 FORMAT_VERSION = 1
@@ -95,7 +94,7 @@ def _opened(path: PathLike) -> Iterator[zipfile.ZipFile]:
             yield archive
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (*ARCHIVE_ERRORS, KeyError, TypeError) as error:
         raise ModelError(
             f"{path} is not an evpose bundle, or is damaged ({error}). "
             "Make one from a checkpoint with evpose-export."

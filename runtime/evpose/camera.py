@@ -94,7 +94,7 @@ class Camera:
     def _error(self, problem: str) -> RigError:
         return RigError(f"Camera '{self.name}': {problem}")
 
-    def _numbers(self, name: str, shapes: list[tuple[int, ...]]) -> np.ndarray:
+    def _numbers(self, name: str, shapes: Sequence[tuple[int, ...]]) -> np.ndarray:
         try:
             values = np.array(getattr(self, name), np.float64)
         except (TypeError, ValueError):

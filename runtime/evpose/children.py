@@ -17,6 +17,12 @@ from typing import Any
 from evpose.errors import EvposeError
 
 _STANDARD_ERROR = 2
+# The child finds evpose where this process did, and does not search the working folder.
+_START = """
+import runpy, sys
+sys.path[0] = sys.argv[1]
+runpy.run_module(sys.argv[2], run_name="__main__")
+"""
 
 
 class Child:
@@ -24,16 +30,8 @@ class Child:
 
     def __init__(self, module: str, *arguments: object) -> None:
         self.connection, theirs = Pipe()
-        # The child finds evpose where this process did, and does not search the working folder.
-        start = "import runpy, sys; sys.path[0] = sys.argv[1]; runpy.run_module(sys.argv[2], run_name='__main__')"
-        command = [
-            sys.executable,
-            "-c",
-            start,
-            str(Path(__file__).parents[1]),
-            module,
-            str(theirs.fileno()),
-        ]
+        home = str(Path(__file__).parents[1])
+        command = [sys.executable, "-c", _START, home, module, str(theirs.fileno())]
         with theirs:
             self._process = subprocess.Popen(
                 command,

@@ -22,7 +22,7 @@ _UNHEARD = -MAX_TIME_US
 
 
 class EventClock:
-    """Holds each camera's events until all cameras are past a step. Steps are numbered from t = 0."""
+    """Holds each camera's events until all cameras are past a step. Step 0 is at t = 0."""
 
     def __init__(self, cameras: int, rate_hz: Fraction) -> None:
         self.backlogs = [Backlog() for _ in range(cameras)]
@@ -46,7 +46,7 @@ class EventClock:
         backlog.complete_us, self._origin_us = complete_us, origin_us
 
     def due(self) -> Iterator[tuple[int, int, int, list[np.ndarray]]]:
-        """Each step that can now be taken: its number, time and age, and the cameras' new events."""
+        """Each step that is now due: its number, time and age, and the cameras' new events."""
         complete_us = min([backlog.complete_us for backlog in self.backlogs])
         if self._step is None:
             if complete_us < self._origin_us:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from evpose.events import EVENT_DTYPE, Size
-from evpose.jit import kernel
+from evpose.jit import int64, kernel
 
 # A pixel that keeps firing without a pause is hot, or sees a lamp: no limb does that for long.
 _PAUSE_US = 20_000
@@ -108,8 +108,8 @@ def _filter(
         # Times are kept in 32 bits, to halve the cache traffic; differences survive the wrap.
         now = np.uint32(event.t - state.origin)
         x, y = event.x + 1, event.y + 1
-        gap = np.int64(np.uint32(now - pixels[y, x, _FIRED]))
-        busy = np.int64(pixels[y, x, _BUSY]) + min(gap, 3 * _PAUSE_US - 2 * gap)
+        gap = int64(np.uint32(now - pixels[y, x, _FIRED]))
+        busy = int64(pixels[y, x, _BUSY]) + min(gap, 3 * _PAUSE_US - 2 * gap)
         busy = min(max(busy, 0), _BUSY_CAP_US)
         pixels[y, x, _FIRED] = now
         pixels[y, x, _BUSY] = busy
@@ -123,5 +123,5 @@ def _filter(
                 pixels[row, column, _SUPPORTED] = now
         pixels[y, x, _SUPPORTED] = supported_at
         kept[count] = event
-        count += np.uint32(now - supported_at) <= support_us
+        count += int64(np.uint32(now - supported_at) <= support_us)
     return count

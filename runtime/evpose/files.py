@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import BinaryIO
 
 import numpy as np
@@ -13,6 +14,17 @@ import numpy as np
 from evpose.errors import EvposeError, SourceError
 
 PathLike = str | os.PathLike[str]
+
+#: What NumPy and zipfile raise for a damaged file.
+ARCHIVE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    TokenError,
+    SyntaxError,
+)
 
 
 @contextmanager
@@ -44,7 +56,7 @@ def reading_npz(path: PathLike, required: tuple[str, ...]) -> Iterator[np.lib.np
             yield archive
     except OSError as error:
         raise SourceError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+    except ARCHIVE_ERRORS as error:
         raise SourceError(
             f"{path} is not an .npz of plain arrays, or is damaged: {error}"
         ) from error

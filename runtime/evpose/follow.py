@@ -18,6 +18,7 @@ _LEAST_ACTIVITY = 1.0
 _LEAST_ACTIVITY_TO_SEARCH = 2.0
 _WALKING_SPEED = 0.12
 _ELSEWHERE = 0.12
+_EDGE = 0.03
 
 _SURE_PRESENCE = 2.5
 _SURE_ERROR = 0.06
@@ -28,11 +29,13 @@ _TRACES_LAST_S = 0.8
 _LOST_AFTER_S = 0.25
 _LOST_STANDING_AFTER_S = 5.0
 _STRANGER_GONE_S = 0.2
-_BRIEF_S = 1.0
+#: Someone who was seen only briefly, or at the edge, is not held for longer than this.
+_UNHELD_AFTER_S = 0.6
+_BRIEF_S = 0.4
 #: How long a stranger must be seen before they are followed, if the person followed so far is...
 _PATIENCE_S = {"nobody": 0.06, "walking": 0.3, "standing": 5.0}
 _SIDES_MEMORY_S = 1.0
-FACE = [1.0]
+FACE = [0.6]
 
 
 @dataclass
@@ -61,7 +64,7 @@ class Follower:
         self._search = 0
         self._stranger: _Stranger | None = None
         self._side = 0.0
-        self._still_s = self._standing_s = self._doubt_s = 0.0
+        self._still_s = self._standing_s = self._doubt_s = self._seen_s = 0.0
         self._aimed_at_own = False
 
     @property
@@ -84,6 +87,10 @@ class Follower:
         self._aimed_at_own = False
         if self.following:
             box = self._advance(activity, step_s)
+            gone_still = 0 <= self._still_s - _UNHELD_AFTER_S < 2 * step_s
+            if gone_still and (self._seen_s < _BRIEF_S or self._at_edge()):
+                self.drop()
+        if self.following:
             self._aimed_at_own = self.moving or self._standing_s < _TRACES_LAST_S
             if self._aimed_at_own:
                 return box
@@ -124,6 +131,11 @@ class Follower:
         self._standing_s = 0.0 if speed > _WALKING_SPEED * side else self._standing_s + step_s
         return box
 
+    def _at_edge(self) -> bool:
+        """From there, a person can leave without firing another event."""
+        middle = _middle(self.pixels)
+        return min(*middle, *(self._size - middle)) < _EDGE * self._side
+
     def _next_search(self, activity: Activity) -> np.ndarray | None:
         for _ in self._searches:
             self._search = (self._search + 1) % len(self._searches)
@@ -137,7 +149,7 @@ class Follower:
         """A person who stands cannot leave, however little of them shows."""
         if not self._aimed_at_own:
             return
-        could_leave = self._standing_s < _TRACES_LAST_S
+        could_leave = self._standing_s < _TRACES_LAST_S or self._at_edge()
         self._doubt_s += step_s * (1 if could_leave else _LOST_AFTER_S / _LOST_STANDING_AFTER_S)
         if self._doubt_s > _LOST_AFTER_S:
             self.drop()
@@ -147,6 +159,7 @@ class Follower:
     ) -> None:
         smoothing.correct(self.joints, pixels, errors, self._side, step_s, smoothing.P)
         self._doubt_s = max(self._doubt_s - step_s, 0.0)
+        self._seen_s += step_s * self.moving
         # Where the events cannot tell, people more often face a camera than turn their backs on it.
         swapped += FACE[0] * math.tanh((pixels[1, 0] - pixels[2, 0]).item() / (0.05 * self._side))
         self.swapped += (swapped - self.swapped / _SIDES_MEMORY_S) * step_s
@@ -170,7 +183,8 @@ class Follower:
         if stranger.seen_s > _PATIENCE_S[own]:
             smoothing.start(self.joints, pixels, errors)
             self.following, self._stranger = True, None
-            self.age_s = self.swapped = self._still_s = self._standing_s = self._doubt_s = 0.0
+            self.age_s = self.swapped = 0.0
+            self._still_s = self._standing_s = self._doubt_s = self._seen_s = 0.0
 
 
 def _middle(pixels: np.ndarray) -> np.ndarray:

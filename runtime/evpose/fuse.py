@@ -39,8 +39,6 @@ BODY_DTYPE = np.dtype(
         ("length_weights", "f8", (len(BONES),)),
         # How far each view's joints may have gone since it last saw them, in metres.
         ("drift", "f8", (2, JOINT_COUNT)),
-        # How far the lines of sight miss each other, in heights.
-        ("miss", "f8"),
         # Log-odds that the views disagree about left and right.
         ("crossed", "f8"),
     ]
@@ -80,7 +78,7 @@ def locate(
 
     # One middle for all joints: its noise is too small to pull the answer towards the cameras.
     middle0 = middle1 = (0.0, 0.0, 0.0)
-    total = drift0 = drift1 = 0.0
+    total = 0.0
     for joint in range(JOINT_COUNT):
         point0, across0, _ = _sight(shapes[0], joint, guess0, body.drift[0, joint], F)
         point1, across1, _ = _sight(shapes[1], joint, guess1, body.drift[1, joint], F)
@@ -118,12 +116,10 @@ def locate(
     first, second = max(first, 0.3 * guess0), max(second, 0.3 * guess1)
     body.distances[0], body.distances[1] = first, second
     gap = plus(plus(baseline, middle1, second), middle0, -first)
-    body.miss = (
-        math.sqrt(dot(gap, gap)) / height + abs(math.log(first / guess0 * guess1 / second)) / 4
-    )
+    miss = math.sqrt(dot(gap, gap)) / height + abs(math.log(first / guess0 * guess1 / second)) / 4
 
     # Successive poses share their errors, so each counts as part of a measurement.
-    share = min(step_s / F[3], 1.0) * (body.miss < 0.1)
+    share = min(step_s / F[3], 1.0) * (miss < 0.1)
     learnt = known + share * (1 / covariance[2][2] - known)
     body.height = min(
         max(height + (fitted - height) * share / (covariance[2][2] * learnt), 0.7), 2.4

@@ -32,7 +32,8 @@ _SHARPEN = 1.5
 
 def decode(spec: InputSpec, outputs: Sequence[np.ndarray], detections: np.ndarray) -> None:
     """Fill one entry of `detections` for each view in the batch."""
-    (_decode_bins if isinstance(spec, PointSpec) else _decode_votes)(*outputs, detections)
+    first, second = outputs
+    (_decode_bins if isinstance(spec, PointSpec) else _decode_votes)(first, second, detections)
 
 
 @fast_kernel

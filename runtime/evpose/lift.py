@@ -54,7 +54,7 @@ class StreamingLifter:
         self._memory[camera] = 0
 
     def step(self, joints: np.ndarray, seen: np.ndarray, elapsed_s: float) -> None:
-        """Update `shapes` from the followed joints (cameras, 13) of the cameras that see someone."""
+        """Update `shapes` from the joints (cameras, 13) of the cameras that see someone."""
         for _ in range(round(elapsed_s / self._step_s) - 1):  # the steps that a live loop skipped
             length = self._memory.shape[1]
             self._memory[:, self._steps % length] = self._memory[:, (self._steps - 1) % length]

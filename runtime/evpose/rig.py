@@ -179,9 +179,10 @@ def _choose(cameras: list[Camera], wanted: Sequence[int | str] | None) -> list[C
 
 
 def _scale(calibration: Calibration, cameras: list[Camera], unit: str | float | None) -> float:
-    if calibration.any_unit and cameras and unit in (None, "m") and _span(cameras) > 1:
+    if calibration.any_unit and cameras and _span(cameras) > 1:
         # Cameras that look the same way stand close together, and boards have squares.
-        if unit is None or (_span(cameras) > 1.5 and _angle_deg(cameras) < 5):
+        unlikely = _span(cameras) > 1.5 and _angle_deg(cameras) < 5
+        if unit is None or (unit == "m" and unlikely):
             raise RigError(
                 f"The cameras are {_span(cameras):.5g} apart in a unit that the file does not "
                 f"state, which may be squares of the board: {_UNIT_FIX}."

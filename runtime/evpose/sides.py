@@ -1,12 +1,21 @@
 """Settles which side of the body is its left, from the past and from both views together."""
 
+import math
 from itertools import product
 
 import numpy as np
 
+from evpose.algebra import dot, load
 from evpose.follow import Follower
+from evpose.jit import Record, kernel
 
-S = np.array([1.0, 0.15, 1.0, 0.4, 1.0])
+S = np.array([8.0, 0.15, 1.0, 0.4, 1.0])
+
+# Knees and hands lie ahead of a body, and elbows and feet behind. Summed with these weights, the
+# joints' places across a view tell how far it faces that way. Fitted to motion capture.
+_AHEAD = np.array([6.5, -4.0, -4.0, -5.1, -5.1, -1.8, -1.8, 5.4, 5.4, 3.9, 3.9, -1.65, -1.65])
+_LEFTWARDS = np.array([0.0, -7, 7, 0, 0, -7, 7, 0, 0, 0, 0, 0, 0])
+_NARROW_SINE = 0.4
 
 
 class Sides:
@@ -16,6 +25,11 @@ class Sides:
         self._followers = followers
         self._choices = list(product((False, True), repeat=len(followers)))
         self._crossed = 0.0
+
+    def weigh_facing(self, shapes: np.ndarray, step_s: float) -> None:
+        """One view can hardly tell a front from a back, but the other sees the body's side."""
+        for follower, doubt in zip(self._followers, _facing_doubts(shapes), strict=True):
+            follower.swapped += S[0] * doubt * step_s * follower.moving
 
     def settle(self, crossed: float, step_s: float) -> tuple[bool, ...]:
         """Swap the sides in the views where that is due, and say which those are."""
@@ -39,3 +53,25 @@ class Sides:
                 follower.swap_sides()
                 self._crossed = -self._crossed
         return best
+
+
+@kernel
+def _across(shape: Record, weights: np.ndarray) -> float:
+    total = 0.0
+    for joint, weight in enumerate(weights):
+        total += weight * dot(load(shape.points[joint]), load(shape.axes[0]))
+    return math.tanh(total / shape.height)
+
+
+@kernel
+def _facing_doubt(own: Record, other: Record) -> float:
+    """Above zero if the body faces away while its left is to the right, or the reverse."""
+    right = load(other.axes[0])
+    cosine, sine = dot(right, load(own.axes[0])), dot(right, load(own.axes[2]))
+    beyond = _across(other, _AHEAD) - cosine * _across(own, _AHEAD)
+    return sine * beyond / (sine**2 + _NARROW_SINE**2) * _across(own, _LEFTWARDS)
+
+
+@kernel
+def _facing_doubts(shapes: np.ndarray) -> tuple[float, float]:
+    return _facing_doubt(shapes[0], shapes[1]), _facing_doubt(shapes[1], shapes[0])

@@ -63,5 +63,5 @@ def spec_to_dict(spec: InputSpec | LifterSpec) -> dict[str, Any]:
 
 def spec_from_dict(stored: dict[str, Any]) -> InputSpec | LifterSpec:
     forms: dict[str, Any] = {form.kind: form for form in (SurfaceSpec, PointSpec, LifterSpec)}
-    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
     return forms[fields.pop("kind")](**fields)

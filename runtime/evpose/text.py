@@ -25,7 +25,8 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _Loader.construct_yaml_map)
+for _tag in ("opencv-matrix", "opencv-nd-matrix"):
+    yaml.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_map, _Loader)
 
 
 def read_text(path: PathLike, error_type: type[EvposeError]) -> str:

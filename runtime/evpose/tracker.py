@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -69,6 +70,7 @@ class Tracker:
         #: Called with a stage's name whenever it has finished some work, for timing.
         self.on_stage: StageListener = lambda _: None
         self._size = size
+        self.skipped, self._unseen_s = 0, 0.0
         self.reset(self.usual_sizes(len(self.rig.cameras) if self.rig else 1))
 
     @property
@@ -105,7 +107,7 @@ class Tracker:
         """Take a camera's next events, and return the poses that all cameras have now reached.
 
         `until_us` says that this camera has nothing more before that time. A live loop that has
-        fallen behind gives `most_poses`, to have only the newest computed; `skipped` counts the rest.
+        fallen behind gives `most_poses`, to compute only the newest; `skipped` counts the rest.
         """
         if camera not in range(len(self.cameras)):
             raise EventError(
@@ -139,9 +141,9 @@ class Tracker:
     def _pose(self, t_us: int, step_s: float) -> Pose:
         self._views.look(t_us, step_s, self.on_stage)
         followers = self._views.followers
-        if any([follower.moving for follower in followers]):
+        if any(follower.moving for follower in followers):
             self._last = Pose(t_us, "tracked", *self._body.step(step_s, self.on_stage))
-        elif any([follower.following for follower in followers]):
+        elif any(follower.following for follower in followers):
             last = self._last
             self._last = Pose(t_us, "held", last.xyz, _NO_VELOCITY, last.confidence, last.pixels)
         else:
@@ -178,7 +180,7 @@ def _absent(t_us: int) -> Pose:
     return Pose(t_us, "absent", None, None, _NO_CONFIDENCE, None)
 
 
-def _whole(until_us: int) -> int:
+def _whole(until_us: Any) -> int:
     try:
         return operator.index(until_us)
     except TypeError:

@@ -46,9 +46,10 @@ class Views:
         for follower, box, (_, _, activity) in zip(
             self.followers, boxes, self._stages, strict=True
         ):
-            for _ in range(3):
+            activity.near(np.zeros((1, 2)), 1.0)
+            for seen_s in (0.01, 1.0, 1.0):
                 follower.aim(activity, step_s)
-                follower.observe(detection, box, 1.0)
+                follower.observe(detection, box, seen_s)
 
     def add(
         self, events: Sequence[np.ndarray], t_us: int, step_s: float, done: StageListener

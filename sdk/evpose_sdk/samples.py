@@ -24,6 +24,7 @@ _LONGEST_EXCERPT_US = 8_000_000
 _FIRST_SAMPLE_US = 100_000
 _MEMORY_US = 1_500_000
 _FAINTEST_TRACE = 0.008  # events for each pixel of the sensor
+_LEAST_TRAVEL_PX = 2
 _LONGEST_FRAME = 30_000
 
 
@@ -75,17 +76,20 @@ def cut_samples(recording: LabelledRecording, spec: InputSpec, rng: Random) -> n
     wanted = max(round(length_us * 1e-6 * _SAMPLES_A_SECOND), 1)
     chosen = np.sort(rng.choice(candidates, min(wanted, len(candidates)), replace=False))
 
-    on_sensor = ((pixels >= 0) & (pixels < recording.size)).all(axis=-1)
+    on_sensor = np.all((pixels >= 0) & (pixels < recording.size), axis=-1)
     samples = np.empty(len(chosen), sample_dtype(spec))
     inputs, count = samples["input"], 0
     for label, raster, trace in windows(recording, spec, chosen):
         pose, seen = pixels[label], on_sensor[label]
+        recent = pixels[np.searchsorted(times, times[label] - _MEMORY_US) : label + 1]
+        travels = np.nan_to_num(np.abs(recent - pose)).max(axis=(0, 2)) * seen
         # Someone who has not moved lately has left no trace to learn from.
-        if seen.any() and not recording.framed:
-            recent = pixels[np.searchsorted(times, times[label] - _MEMORY_US) : label + 1, seen]
-            if trace < _FAINTEST_TRACE or not np.nanmax(np.abs(recent - pose[seen])) > 2:
-                continue
-        box = raster.draw(times[label], _random_box(pose, seen, recording.size, rng), inputs[count])
+        traceless = trace < _FAINTEST_TRACE or travels.max() <= _LEAST_TRAVEL_PX
+        if seen.any() and traceless and not recording.framed:
+            continue
+        still = np.mean(travels <= 2 * _LEAST_TRAVEL_PX)
+        box = _random_box(pose, seen, still, recording.size, rng)
+        box = raster.draw(times[label], box, inputs[count])
         joints = (pose + 0.5 - box[:2]) / box[2:]
         shown = (seen & ((joints > 0) & (joints < 1)).all(axis=-1)).sum()
         joints = joints if shown >= 4 else np.full_like(joints, np.nan)
@@ -97,8 +101,14 @@ def cut_samples(recording: LabelledRecording, spec: InputSpec, rng: Random) -> n
     return samples[:count]
 
 
-def _random_box(pose: np.ndarray, seen: np.ndarray, size: Size, rng: Random) -> np.ndarray:
-    """Mostly what the tracker uses while it follows someone; sometimes what it searches with."""
+def _random_box(
+    pose: np.ndarray, seen: np.ndarray, still: float, size: Size, rng: Random
+) -> np.ndarray:
+    """Mostly what the tracker uses while it follows someone; sometimes what it searches with.
+
+    The more of the joints are `still`, the less the box says about them. Otherwise the detector
+    would read unseen limbs off its box, which the tracker draws round those very limbs.
+    """
     kind = rng.random()
     if not seen.any() or kind < 0.04:
         side = min(size) * rng.uniform(0.35, 1.3)
@@ -110,8 +120,8 @@ def _random_box(pose: np.ndarray, seen: np.ndarray, size: Size, rng: Random) -> 
             side *= np.exp(rng.uniform(-0.45, 0.8))
             middle += side * rng.uniform(-0.3, 0.3, 2)
         else:
-            side *= np.exp(rng.normal(0, 0.11))
-            middle += side * rng.normal(0, 0.04, 2)
+            middle += side * rng.normal(0, 0.04 + 0.07 * still, 2)
+            side *= np.exp(rng.normal(0, 0.11 + 0.15 * still))
     return np.array([*(middle - side / 2), side, side])
 
 

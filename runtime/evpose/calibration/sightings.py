@@ -24,7 +24,7 @@ def watch(
     height: float,
     model: PathLike | None,
 ) -> np.ndarray:
-    """Each camera's own estimate in its own axes, (2, instants, 13, 3), where both saw all joints."""
+    """Each camera's estimate in its own axes, (2, instants, 13, 3), where both saw all joints."""
     rigs = [Rig((replace(lens, world_to_camera=np.eye(4)),)) for lens in lenses]
     trackers = [Tracker(rig, model, rate_hz=POSES_A_SECOND, height=height) for rig in rigs]
     seen: list[dict[int, np.ndarray]] = [{}, {}]

@@ -86,7 +86,8 @@ def _positions(path: PathLike, titles: list[str], axes: str) -> dict[int, list[i
     found: dict[int, dict[str, int]] = {}
     for column, title in enumerate(titles):
         if (match := _TITLE.fullmatch(title)) and match[1] in axes:
-            if found.setdefault(int(match[2] or 0), {}).setdefault(match[1], column) != column:
+            position = found.setdefault(int(match[2] or 0), {})
+            if position.setdefault(match[1], column) != column:
                 raise RigError(f"{path} has two columns called {title}.")
     if not found or any(len(columns) < len(axes) for columns in found.values()):
         raise RigError(f"{path} needs the columns {', '.join(axes.upper())} for each position.")

@@ -92,7 +92,8 @@ class App(typer.Typer):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         logging.basicConfig(format="%(message)s")
         warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, signal.default_int_handler)
         try:
             return super().__call__(*arguments, **options)
         except EvposeError as error:

@@ -99,7 +99,7 @@ class CudaEngine:
         memory = (ctypes.c_byte * size).from_address(int(address))
         # The array may outlive the engine, so it is the array that frees it.
         weakref.finalize(memory, self._runtime.cudaFreeHost, address)
-        array = np.frombuffer(memory, dtype).reshape(shape)
+        array = np.ctypeslib.as_array(memory).view(dtype).reshape(shape)
         array[...] = 0
         return array
 

@@ -102,7 +102,7 @@ def open_tensorrt(graph: bytes) -> CudaEngine:
     names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
     inputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT]
     outputs = [name for name in names if name not in inputs]
-    dtypes = {trt.float32: np.dtype(np.float32), trt.uint8: np.dtype(np.uint8)}
+    dtypes: dict[Any, np.dtype] = {trt.float32: np.dtype(np.float32), trt.uint8: np.dtype(np.uint8)}
     layouts = {
         n: (tuple(engine.get_tensor_shape(n)), dtypes[engine.get_tensor_dtype(n)]) for n in names
     }

@@ -73,7 +73,7 @@ class Background:
             self._worker = self._start(self._work)
 
     def latest(self) -> Pose | None:
-        """The newest pose, or None before the first. Raises what has stopped the worker, if anything."""
+        """The newest pose, or None before the first. Raises whatever stopped the worker."""
         self._raise_error()
         return self._latest
 
@@ -200,7 +200,7 @@ class Background:
     def _track_until_stopped(self) -> None:
         pose_s, fed = _CATCH_UP_S / 4, True
         while fed and not self._line.stopping.is_set():
-            fed = any([thread.is_alive() for thread in self._feeds])
+            fed = any(thread.is_alive() for thread in self._feeds)
             self._inbox.arrived.wait(_IDLE_S)
             self._inbox.arrived.clear()
             if self._flowing.is_set():

@@ -35,7 +35,12 @@ class Calibration:
 
 def numbers(entry: Any, *shape: int) -> np.ndarray:
     """A list, or a matrix with `data`, as floats. Many tools write some numbers as strings."""
-    values = np.array(entry["data"] if isinstance(entry, dict) else entry, np.float64)
+    try:
+        values = np.array(entry["data"] if isinstance(entry, dict) else entry, np.float64)
+    except ValueError:
+        raise RigError(
+            f"{str(entry)[:200]} is not rows of numbers of one length. Write decimals with a point."
+        ) from None
     if shape and values.size != np.prod(shape):
         raise RigError(
             f"{'×'.join(map(str, shape))} numbers are needed where there are {values.size}: "

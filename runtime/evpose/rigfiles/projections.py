@@ -8,7 +8,7 @@ import numpy as np
 
 from evpose.camera import Camera
 from evpose.errors import RigError
-from evpose.files import PathLike
+from evpose.files import ARCHIVE_ERRORS, PathLike
 from evpose.rigfiles.parts import Calibration, Hints, make_camera, rigid
 from evpose.text import read_text
 
@@ -54,5 +54,5 @@ def _matrices(path: Path) -> np.ndarray:
         if values.shape[-1] not in (4, 12):
             raise ValueError(f"its shape is {values.shape}")
         return values.reshape(-1, 3, 4)
-    except (OSError, ValueError, EOFError, IndexError) as error:
+    except (*ARCHIVE_ERRORS, OSError, IndexError) as error:
         raise RigError(f"{path} does not hold 3×4 matrices with decimal points: {error}") from error

@@ -46,7 +46,8 @@ def _show(parent: Connection, cameras: Sequence[Camera], host: str, port: int) -
         np.asarray(drawing.draw_view(NO_EVENTS, c.size, None, _PICTURE_HEIGHT)) for c in cameras
     ]
     pictures = [
-        server.gui.add_image(blank, f"Camera {i}", format="jpeg") for i, blank in enumerate(blanks)
+        server.gui.add_image(blank, label=f"Camera {i}", format="jpeg")
+        for i, blank in enumerate(blanks)
     ]
     parent.send(f"http://{host}:{server.get_port()}")
 

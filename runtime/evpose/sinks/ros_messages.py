@@ -1,4 +1,4 @@
-"""A pose as standard ROS 2 messages, built as plain dictionaries for the node and for MCAP alike."""
+"""A pose as standard ROS 2 messages, in plain dictionaries for the node and for MCAP alike."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -52,7 +52,7 @@ class MessageMaker:
             "color": dict(zip("rgba", _COLOURS[pose.state], strict=True)),
             "points": [points[joint] for joint in BONES.flat] if points else [],
         }
-        messages = {
+        messages: dict[str, Message] = {
             POSES: {
                 "header": header,
                 "poses": [{"position": p, "orientation": _UPRIGHT} for p in points],

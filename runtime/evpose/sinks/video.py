@@ -29,9 +29,10 @@ class VideoSink(Sink):
         self._container = av.open(
             self._file, "w", container, _FRAGMENTED if container == "mp4" else {}
         )
-        self._stream = self._container.add_stream(
-            codec, self._rate_hz, {"preset": "veryfast", "g": "25"} if container == "mp4" else {}
-        )
+        options = {"preset": "veryfast", "g": "25"} if container == "mp4" else {}
+        stream = self._container.add_stream(codec, self._rate_hz, options)
+        assert isinstance(stream, av.VideoStream)
+        self._stream = stream
         self._pixel_format = pixels
         self._first_us: int | None = None
         self._frames = 0
@@ -44,9 +45,7 @@ class VideoSink(Sink):
         number = (pose.t_us - self._first_us) * self._rate_hz // 10**6
         if number < self._frames:
             return
-        image = self._draw(pose)
-        stream = self._stream
-        assert isinstance(stream, av.VideoStream)
+        image, stream = self._draw(pose), self._stream
         if not self._frames:
             stream.width, stream.height, stream.pix_fmt = *image.size, self._pixel_format
         frame = av.VideoFrame.from_image(image)
@@ -63,7 +62,8 @@ class VideoSink(Sink):
             )
             for i, (camera, recent) in enumerate(zip(self._cameras, self._recent, strict=True))
         ]
-        image = Image.fromarray(np.hstack([*panels, self._stage.draw(pose.xyz, self._height)]))
+        panels.append(self._stage.draw(pose.xyz, self._height))
+        image = Image.fromarray(np.hstack([np.asarray(panel) for panel in panels]))
         pen, size = ImageDraw.Draw(image), self._height // 16
         pen.text(
             (image.width - 8, 6),
@@ -78,4 +78,4 @@ class VideoSink(Sink):
     def close(self) -> None:
         with self._file, self._container:
             if self._frames:
-                self._container.mux(self._stream.encode())  # type: ignore[attr-defined]
+                self._container.mux(self._stream.encode())

@@ -11,7 +11,7 @@ import numpy as np
 
 from evpose.errors import SourceError
 from evpose.events import EVENT_DTYPE, Size
-from evpose.jit import kernel
+from evpose.jit import int64, kernel
 from evpose.sources.binary import read_header, read_words
 from evpose.sources.evt import new_state, put, set_time_high
 from evpose.sources.request import DamageError, Packets, Reading, Request
@@ -82,7 +82,7 @@ def _decode_2(
 ) -> np.ndarray:
     state, events, count = states[0], np.empty(len(records), EVENT_DTYPE), 0
     for index in range(len(records)):
-        record = np.int64(records[index])
+        record = int64(records[index])
         address = _from_big_endian(record)
         if address & (1 << 15 if small else 1 << 31 | 1 << 10):
             continue
@@ -104,7 +104,7 @@ def _read_3(request: Request) -> Reading:
     if re.search(r"^#Format: (?!RAW)", header, re.M):
         raise SourceError(f"{request.path} is compressed. Save it in AEDAT 3.1's RAW format.")
     chips = re.findall(r"^#Source (\d+): *(.*)", header, re.M)
-    streams = {number: (int(number), chip) for number, chip in chips} or {"0": (None, "")}
+    streams = {number: (int(number), chip) for number, chip in chips} or {"0": (0, "")}
     source, chip = request.choose(streams)
     wanted = source if len(streams) > 1 else None
 

@@ -1,17 +1,17 @@
 """NumPy's `.npy` and `.npz`, read a piece at a time and never through pickle."""
 
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from evpose.errors import SourceError
 from evpose.events import EVENT_DTYPE, Size
+from evpose.files import ARCHIVE_ERRORS
 from evpose.sources.request import DamageError, Packets, Reading, Request
 from evpose.sources.tables import SAMPLED_ROWS, Rows, name_columns, order_columns, read_table
 
@@ -20,7 +20,7 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 def read_npy(request: Request) -> Reading:
     request.expect_one_stream()
-    return _read_array(request, partial(request.path.open, "rb"), None)
+    return _read_array(request, lambda: request.path.open("rb"), None)
 
 
 def read_npz(request: Request) -> Reading:
@@ -93,7 +93,7 @@ def _read_array(request: Request, opener: Opener, size: Size | None) -> Reading:
 def _unpacking() -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
+    except ARCHIVE_ERRORS as error:
         raise DamageError(str(error)) from error
 
 
@@ -123,7 +123,7 @@ def _lots(opener: Opener, most: int) -> Iterator[tuple[np.ndarray, float]]:
                 raise DamageError(f"it should hold {total} events")
 
 
-def _only_value(opener: Opener) -> int:
+def _only_value(opener: Opener) -> Any:
     values = next(_lots(opener, 2), (np.zeros(0),))[0]
     if values.size != 1:
         raise DamageError("Its width and its height must be one number each.")

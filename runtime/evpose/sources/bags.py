@@ -33,7 +33,7 @@ def read(request: Request) -> Reading:
 
 
 def _storage_files(path: Path) -> list[Path]:
-    """A folder's own metadata is often incomplete, so its files are read directly where they can be."""
+    """A folder's metadata is often incomplete, so its files are read directly if they can be."""
     if not path.is_dir():
         return [path]
     files = [file for file in path.iterdir() if file.suffix in (".db3", ".mcap")]

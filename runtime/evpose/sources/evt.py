@@ -3,7 +3,7 @@
 import numpy as np
 
 from evpose.events import EVENT_DTYPE
-from evpose.jit import Record, kernel
+from evpose.jit import Record, int64, kernel
 
 _STATE = np.dtype(
     [(name, "i8") for name in ("started", "wraps", "high", "low", "line", "base", "p")]
@@ -63,7 +63,7 @@ def decode_evt21(halves: np.ndarray, states: np.ndarray, upper: int) -> np.ndarr
     state, events, count = states[0], np.empty(total, EVENT_DTYPE), 0
     time = ((state.wraps << 28) + state.high) << 6
     for index in range(0, len(halves), 2):
-        word, mask = halves[index + upper], np.int64(halves[index + 1 - upper])
+        word, mask = halves[index + upper], int64(halves[index + 1 - upper])
         if word >> 28 == 8:
             time = set_time_high(state, word & 0xFFFFFFF, 28) << 6
         while mask and word >> 28 < 2 and state.started:
@@ -87,7 +87,7 @@ def decode_evt3(words: np.ndarray, states: np.ndarray) -> np.ndarray:
     started, low, y, base, p = state.started, state.low, state.line, state.base, state.p
     high = ((state.wraps << 12) + state.high) << 12
     for word in words:
-        kind, value = np.int64(word >> 12), np.int64(word & 4095)
+        kind, value = int64(word >> 12), int64(word & 4095)
         # The three commonest kinds come in no order that could be predicted, so they do not branch.
         put(events, count, high | low, value & 2047, y, value >> 11)
         count += started & (kind == 2)
@@ -114,7 +114,7 @@ def decode_libcaer_compressed(words: np.ndarray, states: np.ndarray, base_us: in
     state, events, count = states[0], np.empty(_most_events(words), EVENT_DTYPE), 0
     high = low = 0
     for word in words:
-        kind, value = word >> 12, np.int64(word & 4095)
+        kind, value = word >> 12, int64(word & 4095)
         t = base_us + (high << 12 | low)
         if kind == 0:
             high = value

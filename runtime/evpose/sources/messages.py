@@ -8,7 +8,7 @@ import numpy as np
 
 from evpose.errors import SourceError, needing_extra
 from evpose.events import EVENT_DTYPE, NO_EVENTS, Size
-from evpose.jit import kernel
+from evpose.jit import int64, kernel
 from evpose.sources import evt
 from evpose.sources.aedat import decode_caer
 from evpose.sources.request import DamageError
@@ -107,7 +107,7 @@ def _decode_mono(words: np.ndarray, base_ns: int) -> np.ndarray:
 def _number(body: np.ndarray, start: int, length: int) -> int:
     value = 0
     for byte in range(length):
-        value |= np.int64(body[np.uint64(start + byte)]) << 8 * byte
+        value |= int64(body[np.uint64(start + byte)]) << 8 * byte
     return value
 
 

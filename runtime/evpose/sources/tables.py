@@ -50,11 +50,7 @@ def order_columns(request: Request, sample: np.ndarray) -> dict[str, int]:
             raise SourceError(f"{request.path} has only {sample.shape[1]} columns.")
         return {field: request.columns.index(field) for field in "txyp"}
     steps = np.diff(sample, axis=0)
-    rising = (
-        np.flatnonzero(((steps < 0).mean(axis=0) < 0.02) & (steps > 0).any(axis=0))
-        if len(steps)
-        else []
-    )
+    rising = np.flatnonzero(((steps < 0).sum(axis=0) < 0.02 * len(steps)) & (steps > 0).any(axis=0))
     binary = np.flatnonzero(np.isin(sample, (-1, 0, 1)).all(axis=0))
     if (
         sample.shape[1] == 4
@@ -81,11 +77,10 @@ def read_table(
 
     def packets() -> Packets:
         for columns, progress in rows(max(request.chunk_bytes // 8, 1)):
-            times = _in_microseconds(columns["t"], unit)
-            yield (
-                from_columns({**columns, "t": times + offset_us if offset_us else times}),
-                progress,
-            )
+            events = from_columns({**columns, "t": _in_microseconds(columns["t"], unit)})
+            if offset_us:
+                events["t"] += offset_us
+            yield events, progress
 
     return size, packets
 

@@ -181,7 +181,7 @@ def human36m(
     out: Folder,
     overwrite: common.Overwrite = False,
 ) -> None:
-    """Prepare Human3.6M or HumanEva, as VideoPose3D stores them, as OUT/train.npz and OUT/test.npz."""
+    """Prepare VideoPose3D's Human3.6M or HumanEva files as OUT/train.npz and OUT/test.npz."""
     for split in ("train", "test"):
         common.check_free(out / f"{split}.npz", overwrite)
     with needing_extra("train", "Preparing Human3.6M"):

@@ -42,7 +42,10 @@ def app(
     ] = None,
     version: common.Version = False,
 ) -> None:
-    """Train a detector or a lifter. For several GPUs: torchrun --nproc-per-node N --no-python evpose-train …"""
+    """Train a detector or a lifter.
+
+    For several GPUs: torchrun --nproc-per-node N --no-python evpose-train …
+    """
     with needing_extra("train", "evpose-train"):
         from evpose_sdk.training.config import load_config
         from evpose_sdk.training.loop import train

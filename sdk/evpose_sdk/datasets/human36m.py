@@ -21,7 +21,7 @@ _POINTS_A_CAMERA = 3000
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """These files are pickles. This one can build dictionaries and arrays, and can call nothing else."""
+    """These files are pickles. This builds dictionaries and arrays, and calls nothing else."""
 
     def find_class(self, module: str, name: str) -> Any:
         allowed = {

@@ -1,4 +1,4 @@
-"""Turns DHP19 into labelled recordings, in parallel, and carries on where an earlier run stopped."""
+"""Turns DHP19 into labelled recordings, in parallel, and resumes where a run stopped."""
 
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing import get_context

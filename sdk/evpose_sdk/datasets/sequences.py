@@ -1,4 +1,4 @@
-"""What the paper's lifter learns from: sequences of 2D keypoints, with the 3D pose in the camera's axes."""
+"""What the paper's lifter learns from: 2D keypoints, with the 3D pose in the camera's axes."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What the causal lifter learns from: a detector's own tracks of simulated people, with the truth."""
+"""What the causal lifter learns from: a detector's tracks of simulated people, with the truth."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

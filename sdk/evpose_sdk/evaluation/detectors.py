@@ -67,7 +67,7 @@ def _in_view(recording: LabelledRecording) -> np.ndarray:
 
 
 def _distances(found: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """NaN only where there is no label: a joint that was not found counts as lying at the origin."""
+    """NaN only where there is no label: a joint that was not found counts as the origin."""
     return np.linalg.norm(np.nan_to_num(found, nan=0, posinf=0) - true, axis=-1)
 
 

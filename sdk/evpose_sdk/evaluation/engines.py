@@ -11,7 +11,7 @@ from evpose_sdk.models.base import Detector
 class TorchEngine:
     def __init__(self, model: Detector, views: int) -> None:
         self._model = model
-        self.inputs = [np.zeros((views, *model.spec.shape), model.spec.dtype)]
+        self.inputs: list[np.ndarray] = [np.zeros((views, *model.spec.shape), model.spec.dtype)]
 
     def run(self) -> list[np.ndarray]:
         return self._model.infer(self.inputs[0])

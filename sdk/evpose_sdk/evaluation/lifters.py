@@ -14,7 +14,7 @@ _BATCH = 256
 
 
 def aligned(found: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """Each pose moved, turned and scaled to lie as near the true one as it can, but not mirrored."""
+    """Each pose moved, turned and scaled to lie nearest to the true one, but not mirrored."""
     middle = true.mean(axis=1, keepdims=True)
     found = found - found.mean(axis=1, keepdims=True)
     left, stretch, right = np.linalg.svd(found.transpose(0, 2, 1) @ (true - middle))

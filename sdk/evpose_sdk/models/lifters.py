@@ -145,4 +145,6 @@ class LifterStep(nn.Module):
             taps = [earlier[layer].view(shape), earlier[len(self._widths) + layer].view(shape)]
             return [*taps, features][-self.net.taps :]
 
-        return self.net.walk(poses, taps_of), torch.cat(fresh, 1)
+        lifted = self.net.walk(poses, taps_of)
+        # An exported graph loses any input that it does not use.
+        return lifted, torch.cat(fresh, 1) if self.net.taps > 1 else history[:, 0]

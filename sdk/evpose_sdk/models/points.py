@@ -108,7 +108,7 @@ class PointDetector(Detector):
         return self.x_bins(joints), self.y_bins(joints)
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
-        """SimDR: the divergence from a Gaussian on each axis, and from a flat line if nobody is there."""
+        """SimDR: each axis's divergence from a Gaussian, or from a flat line if nobody is there."""
         joints = batch["joints"]
         empty = (batch["present"] == 0)[:, None]
         weights = ((joints > 0) & (joints < 1)).all(-1) | empty

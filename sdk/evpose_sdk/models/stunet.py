@@ -1,4 +1,4 @@
-"""STUNet: a U-Net over a skeleton's graph and over time. Features are (batch, time, nodes, width)."""
+"""STUNet: a U-Net over a skeleton's graph and time. Features are (batch, time, nodes, width)."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

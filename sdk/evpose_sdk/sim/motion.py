@@ -50,7 +50,7 @@ def from_bones(root: np.ndarray, bones: np.ndarray) -> np.ndarray:
 
 def heading(motion: np.ndarray) -> np.ndarray:
     """The direction that the body faces in each frame, in radians from x towards y."""
-    left = sum(motion[:, pair[0]] - motion[:, pair[1]] for pair in (SHOULDERS, HIPS))
+    left = np.sum([motion[:, pair[0]] - motion[:, pair[1]] for pair in (SHOULDERS, HIPS)], axis=0)
     return np.unwrap(np.arctan2(left[:, 1], left[:, 0])) - np.pi / 2
 
 
@@ -78,7 +78,7 @@ def with_other_build(motion: np.ndarray, rng: np.random.Generator) -> np.ndarray
     scales[HIPS] = rng.uniform(1.0, 1.5)
     scales[SHOULDERS] = rng.uniform(0.95, 1.22)
     scales[ELBOWS] = rng.uniform(0.9, 1.08)
-    forearm = np.linalg.norm(to_bones(motion[:1])[0, WRISTS[0]])
+    forearm = float(np.linalg.norm(to_bones(motion[:1])[0, WRISTS[0]]))
     scales[WRISTS] = rng.uniform(min(forearm, 0.22), 0.29) / forearm
     legs = scales[KNEES] = scales[ANKLES] = rng.uniform(0.88, 1.06)
     rebuilt = from_bones(motion[:, PELVIS] * legs, to_bones(motion) * scales[:, None])

@@ -52,7 +52,7 @@ def fire(
 def _frames_to_draw(ends: np.ndarray, camera: Camera) -> np.ndarray:
     """Draw often enough that nothing in view jumps by more than a few pixels."""
     pixels = ends[..., :2]
-    in_view = ((pixels > 0) & (pixels < camera.size)).all(axis=-1)
+    in_view = np.all((pixels > 0) & (pixels < camera.size), axis=-1)
     jumps = (np.abs(np.diff(pixels, axis=0)).max(axis=-1) * in_view[1:]).max(axis=(1, 2))
     step_px = _STEP_PX * max(1, camera.size[1] / 400)
     draws = np.clip(jumps / step_px, _SLOWEST_HZ / RATE_HZ, _FASTEST_HZ / RATE_HZ)
@@ -163,7 +163,7 @@ def _fire(
     for frame in range(len(times_us)):
         spans[:, 0], spans[:, 1] = width, 0
         distances = ends[frame, :, 0, _DEPTH] + ends[frame, :, 1, _DEPTH]
-        for index in np.argsort(-distances - 1e3 * (surfaces.shadow > 0)):
+        for index in np.argsort(-distances - 1e3 * (surfaces["shadow"] > 0)):
             capsule, spin = ends[frame, index], spins[frame, index]
             if min(capsule[0, _DEPTH], capsule[1, _DEPTH]) > _NEAREST_M:
                 _draw(capsule, spin, surfaces[index], focal, blur, wall, image, depths, spans)

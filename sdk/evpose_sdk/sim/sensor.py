@@ -85,7 +85,7 @@ class Sensor:
         return streams
 
 
-def smooth_field(size: Size, knots: int, rng: Random) -> np.ndarray:
+def smooth_field(size: Size, knots: int | np.integer, rng: Random) -> np.ndarray:
     """A random image of about unit spread, with `knots` features across."""
     width, height = size
     coarse = rng.standard_normal((knots + 1, knots + 1))

@@ -36,7 +36,7 @@ class Snapshots:
 
 @kernel
 def _picture(
-    packed: np.ndarray, shape: tuple[int, int], overlap: int, floor: float
+    packed: np.ndarray, shape: tuple[int, ...], overlap: int, floor: float
 ) -> tuple[np.ndarray, np.ndarray]:
     later = np.zeros((shape[0] + 2 * _REACH, shape[1] + 2 * _REACH), np.uint8)
     seen = np.zeros(shape, np.bool_)

@@ -52,7 +52,7 @@ def film(scene: Scene, rig: Rig, sensor: Sensor, rng: Random) -> Take:
 def trials(
     clips: list[np.ndarray], rig: Rig, sensor: Sensor, seed: int = 0, shortest_s: float = 3
 ) -> Iterator[tuple[int, Take]]:
-    """Each clip that is long enough, with its number. A seed fixes the person, whatever the sensor."""
+    """Each long enough clip, with its number. A seed fixes the person, whatever the sensor."""
     for number, clip in enumerate(clips):
         if len(clip) >= shortest_s * body.RATE_HZ:
             rng = np.random.default_rng([seed, number])

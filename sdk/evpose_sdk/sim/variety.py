@@ -26,14 +26,14 @@ def random_recording(library: MotionLibrary | None, rng: Random) -> LabelledReco
     """A few seconds from one camera, which stands on the x axis and looks at the origin."""
     camera = random_camera(rng)
     seconds = rng.uniform(1.5, 4)
-    if rng.random() < 0.07:
-        scene, things = Scene(round(seconds * RATE_HZ)), rng.integers(0, 4)
+    if empty := rng.random() < 0.08:
+        scene, things = Scene(round(seconds * RATE_HZ)), int(rng.integers(0, 4))
     else:
         scene, things = occupied_room(camera, library, seconds, rng), rng.binomial(2, 0.06)
     for _ in range(things):
         scene.things.append(props.moving_thing(scene.frames, rng.normal([-0.6, 0], 0.9), rng))
     scene.clutter = 0.0 if rng.random() < 0.2 else log_uniform(rng, 0.05, 0.5)
-    return scene.record(camera, random_sensor(rng), rng)
+    return scene.record(camera, random_sensor(rng, 3 if empty else 1), rng)
 
 
 def occupied_room(
@@ -103,9 +103,10 @@ def random_camera(rng: Random) -> Camera:
     return Camera("random", (width, height), matrix, pose)
 
 
-def random_sensor(rng: Random) -> Sensor:
+def random_sensor(rng: Random, trouble: float = 1) -> Sensor:
+    """`trouble` multiplies the chances of heavy noise and of a lamp."""
     snapshots = _random_snapshots(rng) if rng.random() < 0.27 else None
-    noise_hz = log_uniform(rng, 0.005, 0.3) if rng.random() < 0.85 else log_uniform(rng, 0.3, 4)
+    noise_hz = log_uniform(rng, *((0.3, 4) if rng.random() < 0.15 * trouble else (0.005, 0.3)))
     return Sensor(
         threshold=log_uniform(rng, 0.12, 0.5),
         mismatch=rng.uniform(0.02, 0.25),
@@ -116,7 +117,7 @@ def random_sensor(rng: Random) -> Sensor:
         noise_hz=noise_hz / (5 if snapshots else 1),
         hot_pixels=int(rng.integers(0, 50) * (rng.random() < 0.5)),
         hot_hz=log_uniform(rng, 10, 600),
-        lamp_share=log_uniform(rng, 0.0003, 0.015) if rng.random() < 0.12 else 0,
+        lamp_share=log_uniform(rng, 0.0003, 0.015) if rng.random() < 0.12 * trouble else 0,
         lamp_hz=rng.choice([50, 100, 120]),
         snapshots=snapshots,
     )

@@ -31,7 +31,7 @@ class Config(BaseModel):
     motion: Path | None = None
     val_motion: Path | None = None
 
-    steps: PositiveInt = 26_624
+    steps: PositiveInt = 32_768
     #: Passes over `data`. If this is set, `steps` follows from it.
     epochs: PositiveInt | None = None
     batch_size: PositiveInt = 96
@@ -61,7 +61,7 @@ def presets() -> dict[str, Path]:
 def load_config(
     source: str | None, overrides: dict[str, Any], changes: Sequence[str] = ()
 ) -> Config:
-    """`source` is a YAML file or a preset's name. `changes` are `key=value`, or `options.key=value`."""
+    """`source` is a YAML file or a preset's name. `changes` are `[options.]key=value`."""
     settings = _read(source) if source else {}
     overrides = dict(overrides)
     for change in changes:

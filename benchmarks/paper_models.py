@@ -1,0 +1,69 @@
+"""The first paper's detectors through the Tracker, beside the slower ways to run them.
+
+Their weights are untrained, which makes no difference to their speed.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+
+import evpose
+from benchmarks.common import cnn_s, in_packets, median_s, table
+from evpose_export.exporter import export
+from evpose_export.graph import trace
+from evpose_sdk import build_model, save_checkpoint
+from evpose_sdk.samples import cut_samples
+from tests import scenes
+
+#: How many times as long as the DHP19 CNN the baseline's own code takes.
+BASELINES = {"pointnet": 0.45, "dgcnn": 7.5, "point-transformer": 13}
+
+
+def row(name, rig, take, folder, peer_s):
+    torch.manual_seed(0)
+    model = build_model(name)
+    clouds = cut_samples(take[0], model.spec, np.random.default_rng(0))["input"][-2:]
+    eager_s = median_s(lambda: model.infer(clouds), 5)
+    stock = onnxruntime.InferenceSession(
+        trace(model, {"points": clouds}, model.output_names).SerializeToString()
+    )
+    stock_s = median_s(lambda: stock.run(None, {"points": clouds}), 5)
+    save_checkpoint(model, folder / "model.ckpt")
+    (bundle,) = export(folder / "model.ckpt", verify=False, say=lambda _: None)
+    tracker, stretches, runs = evpose.Tracker(rig, bundle), iter(in_packets(take)), []
+    tracker.on_stage = lambda stage: runs.append(stage) if stage == "detect" else None
+
+    def next_pose():
+        for push in next(stretches):
+            tracker.push(*push)
+
+    for _ in range(30):
+        next_pose()
+    runs.clear()
+    seconds, baseline_s = median_s(next_pose, 30), BASELINES[name] * peer_s
+    assert len(runs) == 31, "every pose must run the detector"
+    return (
+        name,
+        *(f"{1000 * s:.1f}" for s in (baseline_s, eager_s, stock_s, seconds)),
+        f"{baseline_s / seconds:.1f}",
+    )
+
+
+def main():
+    rig = scenes.rig_apart(76)
+    take, peer_s = scenes.walking_about(rig, 1, 2)[0], cnn_s()
+    with tempfile.TemporaryDirectory() as folder:
+        table(
+            [
+                "ms a stereo pose",
+                "Baseline's code",
+                "Eager PyTorch",
+                "Stock ONNX",
+                "Tracker",
+                "Times faster than the baseline",
+            ],
+            (row(name, rig, take, Path(folder), peer_s) for name in BASELINES),
+        )

@@ -1,0 +1,109 @@
+import re
+
+import numpy as np
+import pytest
+
+from evpose import EvposeError, Rig, demo
+from evpose.calibration.points import calibrate_from_points
+from evpose.calibration.walking import calibrate_recordings
+from tests import scenes
+from tests.support import run
+
+
+def saved(take, folder):
+    paths = [folder / f"{camera}.npz" for camera in (0, 1)]
+    for path, recording in zip(paths, take, strict=True):
+        recording.save(path)
+    return paths
+
+
+def test_a_walk_gives_the_rig_with_the_floor_at_zero(tmp_path):
+    rig = scenes.rig_apart(100)
+    take, height = scenes.walking_about(rig, 100)
+    left, right = saved(take, tmp_path)
+    said = run(
+        "evpose-rig",
+        "calibrate",
+        "--cam0",
+        left,
+        "--cam1",
+        right,
+        "--height",
+        height,
+        "--fov",
+        55,
+        cwd=tmp_path,
+    )
+    found = Rig.load(tmp_path / "rig.yaml")
+    degrees, share = scenes.rig_difference(found, rig)
+    assert degrees < 2 and share < 0.05 and "good to about" in said
+    assert [camera.centre[2] for camera in found.cameras] == pytest.approx([1.9, 1.9], abs=0.2)
+
+
+def test_motion_that_leaves_the_rig_open_is_refused(rig, tmp_path):
+    with pytest.raises(EvposeError, match=r"only \d.* s\. Record half a minute"):
+        calibrate_recordings(demo.RECORDINGS, 1.75, [55])
+    with pytest.raises(EvposeError, match="one spot"):
+        calibrate_recordings(saved(scenes.exercising(rig, 0, seconds=12), tmp_path), 1.75, [55])
+
+
+def test_dhp19s_real_markers(data, tmp_path):
+    tables = ("--pixels", data / "dhp19/markers_2d.csv", "--places", data / "dhp19/markers_3d.csv")
+    said = run(
+        "evpose-rig",
+        "calibrate",
+        *tables,
+        "--cameras",
+        "2,3",
+        "--positions",
+        "even",
+        "--size",
+        "346x260",
+        cwd=tmp_path,
+    )
+    assert float(re.search(r"other points triangulate ([\d.]+) mm", said)[1]) < 17
+
+
+def tables(folder, rig, xyz, style=str):
+    pixels = rig.project(xyz)
+    pixels[0, 3] += 60  # a wrong click
+    image = [
+        f"{c},{n},{u:.4f},{v:.4f}" for c, view in enumerate(pixels) for n, (u, v) in enumerate(view)
+    ]
+    world = [f"{n},{x:.2f},{y:.2f},{z:.2f}" for n, (x, y, z) in enumerate(1000 * xyz)]
+    (folder / "pixels.csv").write_text(
+        style("\n".join(["camera,point,u,v", *image, "0,99,NA,NA"])), "utf-8"
+    )
+    (folder / "places.csv").write_text(
+        style("\n".join(["point,x (mm),y (mm),z (mm)", *world])), "utf-8"
+    )
+    return folder / "pixels.csv", folder / "places.csv"
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        str,
+        lambda text: "\ufeffLab;;\r\n\r\n" + text.replace(",", ";").replace(".", ","),
+        lambda text: text.replace(",", "\t").upper(),
+    ],
+)
+def test_tables_of_points_as_people_save_them(rig, tmp_path, style):
+    xyz = scenes.MIDDLE + np.random.default_rng(0).uniform(-0.8, 0.8, (60, 3))
+    found = calibrate_from_points(*tables(tmp_path, rig, xyz, style), size=(346, 260)).rig
+    assert np.linalg.norm(found.triangulate(rig.project(xyz)) - xyz, axis=1).mean() < 0.005
+
+
+@pytest.mark.parametrize(("count", "depth", "message"), [(6, 1, "needs 10"), (40, 0, "one plane")])
+def test_points_that_fix_no_camera(rig, tmp_path, count, depth, message):
+    xyz = scenes.MIDDLE + np.random.default_rng(0).uniform(-0.8, 0.8, (count, 3)) * [depth, 1, 1]
+    with pytest.raises(EvposeError, match=message):
+        calibrate_from_points(*tables(tmp_path, rig, xyz))
+
+
+def test_show_and_import_into_a_robots_frame(rig, tmp_path):
+    said = run("evpose-rig", "show", demo.RIG, "--picture", "rig.png", cwd=tmp_path)
+    assert "Baseline 4.000 m" in said and (tmp_path / "rig.png").stat().st_size > 2000
+    run("evpose-rig", "import", demo.RIG, "--origin", "1,0,0,0,0,90", cwd=tmp_path)
+    np.testing.assert_allclose(Rig.load(tmp_path / "rig.yaml").cameras[0].centre, [3, 2.9, 1.9])
+    assert "exists already" in run("evpose-rig", "import", demo.RIG, cwd=tmp_path, fails=True)

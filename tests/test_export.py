@@ -1,0 +1,99 @@
+import importlib.util
+import zipfile
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+import evpose
+from evpose import EvposeError, demo
+from evpose.bundle import Bundle, Graph
+from evpose.engines import open_engine
+from evpose.scoring import mean_error_mm
+from evpose_export import detectors
+from evpose_export.exporter import export
+from evpose_sdk import build_model, save_checkpoint
+from evpose_sdk.samples import cut_samples
+from tests import scenes
+from tests.support import run
+
+TENSORRT = any(map(importlib.util.find_spec, ("tensorrt", "tensorrt_rtx")))
+needs_tensorrt = pytest.mark.skipif(not TENSORRT, reason="needs TensorRT: pip install tensorrt-rtx")
+POINT_MODELS = ("pointnet", "dgcnn", "point-transformer")
+
+
+def untrained(folder, name, **options):
+    torch.manual_seed(0)
+    model = build_model(name, **options)
+    save_checkpoint(model, folder / "model.ckpt")
+    return model, folder / "model.ckpt"
+
+
+def test_the_shipped_checkpoint_exports_to_as_good_a_bundle(tmp_path, rig, take, poses):
+    said = run("evpose-export", "default", *["--trt"] * TENSORRT, cwd=tmp_path)
+    assert "cpu, int8" in said and "px from PyTorch" in said and "too far" not in said
+    assert len(list(tmp_path.glob("*.engine"))) == 2 * TENSORRT
+    exported = scenes.poses_of(evpose.Tracker(rig, tmp_path / "default.evpose"), take)
+    errors = [
+        mean_error_mm(one, take[0].label_t_us, take[0].joints_xyz) for one in (exported, poses)
+    ]
+    assert errors[0] == pytest.approx(errors[1], rel=0.15)
+
+
+def test_an_export_that_is_off_writes_nothing(tmp_path, monkeypatch):
+    other = build_model("gridnet")
+    trace = detectors.trace
+    monkeypatch.setattr(detectors, "trace", lambda _, *rest: trace(other, *rest))
+    with pytest.raises(EvposeError, match="too far from PyTorch"):
+        export("default", tmp_path / "model.evpose", data=str(demo.RECORDINGS[0]))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", POINT_MODELS)
+def test_a_point_models_graph_is_pytorchs_and_runs_in_the_tracker(tmp_path, rig, take, name):
+    model, checkpoint = untrained(tmp_path, name)
+    (path,) = export(checkpoint, precision="fp32", verify=False)
+    inputs = cut_samples(take[0], model.spec, np.random.default_rng(0))["input"][20:22]
+    inputs[1, 1:3] = 0
+    engine = open_engine(Bundle.load(path).read(Graph("detector", "cpu", 2, "fp32")), "cpu", 1)
+    engine.inputs[0][:] = inputs
+    for found, expected in zip(engine.run(), model.infer(inputs), strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-3 * np.abs(expected).max())
+    tracker = evpose.Tracker(rig, path, rate_hz=50, threads=1)
+    assert len(list(evpose.track(tracker, *(r.events[r.events["t"] < 65_000] for r in take)))) == 3
+
+
+@needs_tensorrt
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("name", ["gridnet", *POINT_MODELS])
+def test_every_detector_builds_an_engine_in_every_precision(tmp_path, name, precision):
+    bundle, *engines = export(
+        untrained(tmp_path, name)[1], precision=precision, trt=True, verify=False
+    )
+    assert [path.name for path in engines] == ["model.detector.engine", "model.lifter.engine"]
+    assert all(path.stat().st_size > 100_000 for path in engines)
+    with zipfile.ZipFile(bundle) as archive:
+        graph = onnx.load_from_string(archive.read(f"detector.gpu.2view.{precision}.onnx"))
+    operators = {node.op_type for node in graph.graph.node}
+    assert ("QuantizeLinear" in operators) == (precision == "int8")
+    assert not operators & {
+        "BatchNormalization",
+        "ScatterElements",
+        "ScatterND",
+        "NonZero",
+        "Unique",
+    }
+
+
+@needs_tensorrt
+@pytest.mark.parametrize("frames", [27, 81, 243])
+def test_the_papers_lifters_export_and_build(tmp_path, frames):
+    graph, engine = export(untrained(tmp_path, "stunet", frames=frames)[1], trt=True)
+    assert graph.suffix == ".onnx" and engine.stat().st_size > 0.4 * graph.stat().st_size
+
+
+def test_without_tensorrt_the_message_says_how_to_get_it(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
+    with pytest.raises(EvposeError, match="pip install tensorrt"):
+        export("default", trt=True)

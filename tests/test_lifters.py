@@ -1,0 +1,137 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+from evpose import EvposeError, lift
+from evpose.engines import open_engine
+from evpose.smoothing import JOINT_DTYPE
+from evpose_export.lifters import streaming_graphs
+from evpose_sdk import build_model
+from evpose_sdk.datasets.human36m import read_videopose3d
+from evpose_sdk.evaluation.lifters import aligned
+from tests import scenes
+from tests.support import run
+from tests.test_models import Trap
+
+
+def random_lifter(**options):
+    torch.manual_seed(0)
+    model = build_model("stunet-causal", **options).eval()
+    for parameter in model.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    return model
+
+
+@pytest.mark.parametrize("options", [{}, {"graph": False}, {"taps": 1}])
+@pytest.mark.parametrize("repeats", [1, 4])
+def test_streaming_equals_the_whole_sequence_at_any_rate(rig, take, options, repeats):
+    model = random_lifter(**options)
+    graph = next(
+        content for graph, content in streaming_graphs(model, print).items() if graph.views == 1
+    )
+    engine, step_s = open_engine(graph, "cpu", 1), 0.02 / repeats
+    lifter = lift.StreamingLifter(model.spec, engine, rig.cameras[0].optics, step_s)
+    joints, inputs, streamed = np.zeros((1, 13), JOINT_DTYPE), [], []
+    for pixels in take[0].joints_px[: 60 * repeats]:
+        joints["position"], joints["error"] = pixels, 3
+        lifter.step(joints, np.array([True]), step_s)
+        inputs.append(engine.inputs[0].copy())
+        streamed.append(engine.run()[0].copy())
+    (whole,) = model.infer(np.stack(inputs[::repeats], axis=1))
+    np.testing.assert_allclose(np.stack(streamed[::repeats], axis=1), whole, atol=1e-4)
+
+
+def test_a_pose_depends_on_27_frames_and_on_no_later_one():
+    poses = torch.randn(1, 60, 13, lift.INPUTS, requires_grad=True)
+    random_lifter()(poses)[0][0, 40].sum().backward()
+    assert poses.grad[0].abs().sum((1, 2)).nonzero().flatten().tolist() == list(range(14, 41))
+
+
+@pytest.mark.parametrize(("frames", "joints"), [(27, 13), (81, 15), (243, 17)])
+def test_the_papers_lifter_uses_every_frame(frames, joints):
+    keypoints = torch.randn(2, frames, joints, 2, requires_grad=True)
+    (lifted,) = build_model("stunet", frames=frames, joints=joints, scale=0.1).eval()(keypoints)
+    lifted.sum().backward()
+    assert lifted.shape == (2, joints, 3) and keypoints.grad.abs().sum((0, 2, 3)).all()
+
+
+def test_alignment_undoes_a_similarity_but_not_a_mirror():
+    true = np.random.default_rng(0).normal(size=(1, 17, 3))
+    moved = 3 * true @ Rotation.from_rotvec([1, 2, 0.5]).as_matrix() + 7
+    np.testing.assert_allclose(aligned(moved, true), true, atol=1e-9)
+    assert np.abs(aligned(-moved, true) - true).mean() > 0.3
+
+
+def test_human36m_goes_through_prepare_train_and_eval(tmp_path):
+    rng, rig = np.random.default_rng(0), scenes.rig_apart(70, size=(1000, 1000))
+    moving = [0, 1, 2, 3, 6, 7, 8, 12, 13, 14, 15, 17, 18, 19, 25, 26, 27]
+    poses = {
+        s: {a: rng.normal(scenes.MIDDLE, 0.25, (30, 32, 3)) for a in ("Walking 1", "Eating")}
+        for s in ("S1", "S9")
+    }
+    pixels = {
+        s: {a: list(rig.project(xyz[:, moving])) for a, xyz in takes.items()}
+        for s, takes in poses.items()
+    }
+    np.savez_compressed(tmp_path / "3d.npz", positions_3d=poses)
+    np.savez_compressed(tmp_path / "2d.npz", positions_2d=pixels, metadata={"num_joints": 17})
+    first = read_videopose3d(tmp_path / "3d.npz", tmp_path / "2d.npz")["test"][0]
+    xyz = poses["S9"]["Eating"][:, moving]
+    np.testing.assert_allclose(
+        first.joints, (xyz - xyz[:, :1]) @ rig.cameras[0].world_to_camera[:3, :3].T, atol=1e-3
+    )
+
+    run("evpose-data", "human36m", "3d.npz", "2d.npz", "--out", ".", cwd=tmp_path)
+    small = (
+        "--set",
+        "options.scale=0.05",
+        "--set",
+        "batch_size=32",
+        "--set",
+        "val_samples=32",
+        "--set",
+        "epochs=2",
+    )
+    assert "step 7:" in run(
+        "evpose-train",
+        "stunet-27",
+        "--data",
+        "train.npz",
+        "--val-data",
+        "test.npz",
+        *small,
+        cwd=tmp_path,
+    )
+    run(
+        "evpose-eval", "runs/stunet-27/best.ckpt", "test.npz", "--json", "scores.json", cwd=tmp_path
+    )
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    assert list(scores["3D mm"]["actions"]) == ["Eating", "Walking"]
+    assert scores["aligned mm"]["mean"] < scores["3D mm"]["mean"]
+
+    np.savez(tmp_path / "3d.npz", positions_3d={"S1": Trap()})
+    with pytest.raises(EvposeError, match="would call"):
+        read_videopose3d(tmp_path / "3d.npz", tmp_path / "2d.npz")
+
+
+def test_a_streaming_lifter_goes_from_tracks_to_a_bundle(tmp_path):
+    run("evpose-data", "tracks", "--count", 8, "--out", "tracks.npz", cwd=tmp_path)
+    run(
+        "evpose-train",
+        "lifter",
+        "--data",
+        "tracks.npz",
+        "--val-data",
+        "tracks.npz",
+        "--steps",
+        3,
+        "--set",
+        "val_samples=8",
+        cwd=tmp_path,
+    )
+    assert "MPJPE" in run("evpose-eval", "runs/lifter/best.ckpt", "tracks.npz", cwd=tmp_path)
+    run("evpose-export", "runs/lifter/best.ckpt", "--out", "model.evpose", cwd=tmp_path)
+    assert "tracked" in run("evpose-run", "--demo", "--model", "model.evpose", cwd=tmp_path)

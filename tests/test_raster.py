@@ -1,0 +1,121 @@
+"""The rasterisers, against plain statements of what they compute."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import sobel
+from scipy.spatial.distance import cdist
+
+from evpose import EVENT_DTYPE
+from evpose.raster.points import WINDOW_AS_PIXELS, PointRaster
+from evpose.raster.surfaces import EMPTY_LEVEL, SurfaceRaster
+from evpose.spec import PointSpec, SurfaceSpec
+from tests.support import events_of
+
+
+def clustered_events(rng, count, size, duration_us):
+    events = np.zeros(count, EVENT_DTYPE)
+    events["t"] = np.sort(rng.integers(0, duration_us, count)) + rng.choice(
+        [0, 2**33, 1_700_000_000_000_000]
+    )
+    for axis, side in zip("xy", size, strict=True):
+        events[axis] = rng.normal(rng.choice([0, side / 2, side]), rng.choice([2, 30]), count).clip(
+            0, side - 1
+        )
+    events["p"] = rng.integers(0, 2, count)
+    return events
+
+
+def papers_points(events, spec):
+    t = events["t"] - events["t"][0]
+    duration, points = t[-1] + 1, []
+    for number in range(spec.slices):
+        own = t * spec.slices // duration == number
+        count, time, polarity = np.zeros((3, *spec.grid[::-1]))
+        for image, values in (
+            (count, 1),
+            (time, t[own] / duration),
+            (polarity, 2.0 * events["p"][own] - 1),
+        ):
+            np.add.at(image, (events["y"][own], events["x"][own]), values)
+        edges = np.hypot(sobel(count, 0, mode="constant"), sobel(count, 1, mode="constant"))
+        polarity *= 1 + spec.edge_gain * edges / (edges.max() + 1e-6)
+        y, x = np.nonzero(count)
+        points.append(
+            np.column_stack([x, y, time[y, x] / count[y, x], polarity[y, x], count[y, x]])
+        )
+    return points
+
+
+def drawn(spec, events, size=(346, 260)):
+    raster, out = PointRaster(spec, size), np.full(spec.shape, np.nan, np.float32)
+    raster.add(events)
+    raster.draw(0, None, out)
+    return out
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_point_cloud_follows_the_papers_equations(seed):
+    rng = np.random.default_rng(seed)
+    spec = PointSpec(edge_gain=rng.choice([0, 0.5]))
+    events = clustered_events(
+        rng, rng.choice([1, 3, 200, 9000, 40_000]), spec.grid, rng.choice([1, 3, 50_000])
+    )
+    raster = PointRaster(spec, spec.grid)
+    for packet in np.array_split(events, 7):
+        raster.add(packet)
+        points, bounds = raster.cloud()
+    for found, expected in zip(
+        np.split(points, bounds[1:-1]), papers_points(events[-7500:], spec), strict=True
+    ):
+        np.testing.assert_allclose(found[np.lexsort(found[:, :2].T)], expected, atol=1e-9)
+
+
+def test_each_slice_is_filled_from_its_own_points():
+    spec = PointSpec()
+    events = clustered_events(np.random.default_rng(1), 7500, spec.grid, 40_000)
+    for found, expected in zip(drawn(spec, events), papers_points(events, spec), strict=True):
+        assert cdist(found, expected).min(axis=1).max() < 1e-4
+
+
+def test_no_events_one_timestamp_and_the_corners():
+    assert not drawn(PointSpec(), events_of()).any()
+    out = drawn(PointSpec(), events_of((9, 0, 0, 0), (9, 345, 259, 1)))
+    assert np.unique(out[0, :, [0, 1, 3]].T.round(), axis=0).tolist() == [[0, 0, -1], [345, 259, 1]]
+    assert not out[1:].any()
+
+
+def test_the_first_points_are_a_farthest_point_sample():
+    events = clustered_events(np.random.default_rng(2), 7500, (346, 260), 40_000)
+    places = drawn(PointSpec(farthest=512), events).reshape(-1, 5)[:, :3] * [1, 1, WINDOW_AS_PIXELS]
+    nearest = np.minimum.accumulate(cdist(places[:511], places))
+    np.testing.assert_allclose(nearest.diagonal(1), nearest.max(axis=1), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_surfaces_are_counts_that_fade(seed):
+    rng, spec, zoom = np.random.default_rng(seed), SurfaceSpec(), 1 + seed % 2
+    events = clustered_events(rng, 20_000, (346, 260), 3_000_000)
+    now, (left, top) = int(events["t"][-1]) + 2000, rng.integers(0, 4, 2)
+    fades, counts = np.array(spec.fade_ms), np.zeros((260, 346, 4))
+    np.add.at(
+        counts, (events["y"], events["x"]), np.exp((events["t"] - now)[:, None] / 1000 / fades)
+    )
+    side = 128 * zoom
+    crop = (
+        counts[top : top + side, left : left + side]
+        .reshape(128, zoom, 128, zoom, 4)
+        .mean(axis=(1, 3))
+    )
+    root = np.sqrt(crop * np.sqrt(100 / fades))
+    raster, out = SurfaceRaster(spec, (346, 260)), np.empty(spec.shape, np.uint8)
+    raster.add(events)
+    raster.draw(now, np.array([left, top, side, side], float), out)
+    np.testing.assert_allclose(out, EMPTY_LEVEL + (255 - EMPTY_LEVEL) * root / (1 + root), atol=1.5)
+
+
+def test_what_lies_off_the_sensor_is_darker_than_an_empty_pixel():
+    raster, out = SurfaceRaster(SurfaceSpec(), (346, 260)), np.empty((128, 128, 4), np.uint8)
+    raster.add(events_of((0, 0, 0, 1)))
+    raster.draw(1, np.array([282.0, -64, 128, 128]), out)
+    assert (out[64:, :64] == EMPTY_LEVEL).all()
+    assert not out[:64].any() and not out[:, 64:].any()
