@@ -70,7 +70,8 @@ def limit():
     rate = multiply_adds(wide, features) / median_s(engine.run, 20)
     needed = multiply_adds(load_checkpoint("default"), np.zeros((2, 128, 128, 4), np.uint8))
     print(
-        f"\nThe detector needs {needed / 1e6:.0f} M multiply-adds a pose. At {rate / 1e9:.0f} G a second, that is {1e6 * needed / rate:.0f} µs."
+        f"\nThe detector needs {needed / 1e6:.0f} M multiply-adds a pose. At {rate / 1e9:.0f} G a "
+        f"second, that is {1e6 * needed / rate:.0f} µs."
     )
 
 
@@ -132,7 +133,8 @@ def main():
     rig = scenes.rig_apart(76)
     take = scenes.walking_about(rig, 1, 20)[0]
     print(
-        f"\nSomeone walking about: {len(join_events([r.events for r in take])) / 40e6:.2f} M events a second from each camera."
+        f"\nSomeone walking about: {len(join_events([r.events for r in take])) / 40e6:.2f} M "
+        "events a second from each camera."
     )
     table(["A stereo pose", "Mean, ms", "Median / p99, ms", "Times faster"], headline(rig, take))
     stages(rig, take)

@@ -68,6 +68,16 @@ def test_poses_go_on_while_a_source_is_silent_and_stop_does_not_wait_for_it():
     never.set()
 
 
+def test_two_cameras_can_be_recorded_before_there_is_a_rig(take, tmp_path):
+    streams = [loopback.paced(recording.events[:20_000], 10_000) for recording in take]
+    with evpose.Background(evpose.Tracker(), *streams, record=tmp_path / "walk") as live:
+        assert live.wait(60) and live.latest()
+    for camera, recording in enumerate(take):
+        events = read_all(tmp_path / f"walk.cam{camera}.aedat")
+        assert np.array_equal(events[["x", "y", "p"]], recording.events[:20_000][["x", "y", "p"]])
+        assert events["t"][-1] == pytest.approx(time.time() * 1e6, abs=60e6)
+
+
 def test_a_flood_is_thinned_evenly():
     inbox, flood = Inbox(1), writers.random_events(np.random.default_rng(0), 1_500_000, (346, 260))
     flood["t"] = np.linspace(0, 10_000, len(flood))

@@ -43,15 +43,20 @@ def test_parameter_counts_are_near_the_second_papers(frames, millions):
 def test_each_detector_overfits_a_small_batch(name, take):
     torch.manual_seed(0)
     model = build_model(name)
-    if name != "gridnet":  # an eighth of the points, for an eighth of the time
-        model.spec = type(model.spec)(points=256, farthest=model.spec.farthest and 64)
-    samples = cut_samples(take[0], model.spec, np.random.default_rng(0))[10::15][:3]
-    batch, optimiser = as_batch(samples), torch.optim.Adam(model.parameters(), 1e-3)
+    if name != "gridnet":  # fewer points, for less time
+        model.spec = type(model.spec)(
+            points=128 * (1 + bool(model.spec.farthest)), farthest=model.spec.farthest and 64
+        )
+    samples = cut_samples(take[0], model.spec, np.random.default_rng(0))[10::10][:5]
+    batch, optimiser = as_batch(samples), torch.optim.Adam(model.parameters(), 4e-3)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 80)
     before = np.nanmean(model.errors(samples))
-    for _ in range(60):
+    for _ in range(80):
         optimiser.zero_grad()
         model.loss(model(batch["input"]), batch).backward()
         optimiser.step()
+        schedule.step()
+    torch.optim.swa_utils.update_bn([batch["input"]], model)
     assert np.nanmean(model.errors(samples)) < min(before / 5, 6)
 
 

@@ -56,9 +56,11 @@ def test_an_unclear_unit_is_asked_for(tmp_path, unit, scale):
 
 def test_a_bad_line_is_named(tmp_path):
     path = saved(tmp_path, "plain")
-    path.write_text(path.read_text() + "1 2 three 4\n")
-    with pytest.raises(EvposeError, match="line 1501"):
-        read_all(path, SIZE)
+    good = path.read_text()
+    for text, line in ((good + "1 2 three 4\n", 1501), ("t x y p\nn/a 2 3 1\n" + good, 2)):
+        path.write_text(text)
+        with pytest.raises(EvposeError, match=f"line {line}:"):
+            read_all(path, SIZE)
 
 
 def test_a_cut_line_is_left_out(tmp_path):

@@ -22,8 +22,9 @@ def folder(tmp_path):
         shutil.copy(path, tmp_path / "takes")
     shutil.copy(demo.RIG, tmp_path / "takes/rig.yaml")
     (tmp_path / "small.yaml").write_text(
-        "{data: takes, val_data: takes, options: {widths: [8, 8, 16, 16]}, batch_size: 8, steps: 120, save_every: 10,"
-        " val_samples: 16, chunk_steps: 16, mixed_chunks: 2, learning_rate: 1e-2}"
+        "{data: takes, val_data: takes, options: {widths: [8, 8, 16, 16]}, batch_size: 8,"
+        " steps: 120, save_every: 10, val_samples: 16, chunk_steps: 16, mixed_chunks: 2,"
+        " learning_rate: 1e-2}"
     )
     return tmp_path
 

@@ -29,7 +29,8 @@ def app(
         str | None,
         Option(
             metavar="SOURCE",
-            help="A recording, or a folder of labelled ones, to calibrate and verify on. By default they are simulated.",
+            help="A recording, or a folder of labelled ones, to calibrate and verify on. By "
+            "default they are simulated.",
         ),
     ] = None,
     lifter: Annotated[

@@ -49,8 +49,9 @@ class DetectorExport:
                 del graphs[graph]
             else:
                 raise ModelError(
-                    f"In {option} the detector is too far from PyTorch, so nothing was written. Try a higher "
-                    "--precision, or --data of your own. An untrained model needs --no-verify."
+                    f"In {option} the detector is too far from PyTorch, so nothing was written. "
+                    "Try a higher --precision, or --data of your own. An untrained model needs "
+                    "--no-verify."
                 )
             if target == "cpu":  # a GPU takes no longer for two views than for one
                 single = Graph("detector", target, 1, option)

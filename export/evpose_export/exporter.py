@@ -88,7 +88,8 @@ def _verify_on_gpu(
     (graph,) = [graph for graph in graphs if graph.target == "gpu"]
     if not detector.holds(graph, graphs[graph], "tensorrt"):
         raise ModelError(
-            "TensorRT's engine is too far from PyTorch, so nothing was written. Try --precision fp32."
+            "TensorRT's engine is too far from PyTorch, so nothing was written. Try --precision "
+            "fp32."
         )
 
 

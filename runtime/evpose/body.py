@@ -62,6 +62,7 @@ class Body:
             self._sides.weigh_facing(self._lifter.shapes, step_s)
         shapes = self._lifter.shapes
         variance = fuse.locate(shapes, self._seen, self._centres, state, step_s, fuse.F)
+        fuse.steady_distances(state, variance, step_s, fuse.F)
         fuse.combine(shapes, self._centres, state, variance, fuse.F)
         fuse.steady_bones(state, step_s, fuse.F)
         xyz, velocity = np.empty((JOINT_COUNT, 3)), np.empty((JOINT_COUNT, 3))

@@ -33,6 +33,8 @@ BODY_DTYPE = np.dtype(
         ("covariance", "f8", (JOINT_COUNT, 3, 3)),
         ("errors", "f8", (JOINT_COUNT,)),
         ("distances", "f8", (2,)),
+        # For each view: its smoothed distance, or zero, and how fast that changes.
+        ("ranges", "f8", (2, 2)),
         ("height", "f8"),
         ("height_variance", "f8"),
         ("lengths", "f8", (len(BONES),)),
@@ -45,7 +47,7 @@ BODY_DTYPE = np.dtype(
 )
 
 HEIGHT_SPREAD = 0.06
-F = np.array([0.12, 0.6, 0.037, 0.2, 0.55, 1.9, 0.016, 5.0, 0.5])
+F = np.array([0.12, 0.6, 0.037, 0.2, 0.55, 1.9, 0.016, 5.0, 0.5, 0.25, 0.3])
 
 
 @kernel
@@ -126,6 +128,23 @@ def locate(
     )
     body.height_variance = 1 / learnt + 1e-5 * step_s
     return covariance[0][0]
+
+
+@kernel
+def steady_distances(body: Record, variance: float, step_s: float, F: np.ndarray) -> None:
+    """The less sure a distance, the longer it is smoothed for. A steady walk is not delayed."""
+    doubt = math.sqrt(variance)
+    kept = math.exp(-step_s * (doubt + F[10]) / (F[9] * doubt))
+    for view in range(2):
+        measured, (smoothed, speed) = body.distances[view], body.ranges[view]
+        if measured and smoothed:
+            surprise = measured - smoothed - speed * step_s
+            smoothed = max(measured - kept**2 * surprise, measured / 2)
+            speed += (1 - kept) ** 2 * surprise / step_s
+        else:
+            smoothed, speed = measured, 0.0
+        body.distances[view] = body.ranges[view, 0] = smoothed
+        body.ranges[view, 1] = speed
 
 
 @kernel

@@ -17,8 +17,9 @@ from evpose.skeleton import JOINT_COUNT, MIRROR
 _LOOK_EVERY_S = 0.1
 _LOOKS_A_VERDICT = 20
 _LOOKS_BETWEEN_VERDICTS = 5
+_LOOKS_ON_TRIAL = 100
 # A misfit is the mean of log(1 + χ²/3) over the joints.
-_FITS, _DOES_NOT_FIT, _CLEARLY_BETTER = 0.8, 1.3, 0.25
+_FITS, _MAY_FIT, _DOES_NOT_FIT, _CLEARLY_BETTER = 0.8, 1.3, 1.9, 0.25
 _DISTANCE_ERROR = 0.04
 _HUMAN_HEIGHTS_M = (0.7, 3.5)
 #: The least difference of parallax, in body heights, that keypoints can tell.
@@ -28,7 +29,7 @@ _log = logging.getLogger("evpose")
 
 
 class Inspector:
-    """Raises while the rig has never fitted. After that, a misfit only clears `rig_fits`."""
+    """Raises until the rig is seen to fit. After that, a misfit only clears `rig_fits`."""
 
     def __init__(self, optics: np.ndarray, followers: Sequence[Follower]) -> None:
         self._optics, self._followers = optics, followers
@@ -63,11 +64,7 @@ class Inspector:
         """If the views disagree and one has only just found its person, that is someone else."""
         newer, older = sorted(self._followers, key=lambda follower: follower.age_s)
         recent = min(look[0] for look in list(self._looks)[-3:])
-        if (
-            self.rig_fits
-            and recent > 2 * _DOES_NOT_FIT
-            and newer.age_s < min(1.0, older.age_s - 0.5)
-        ):
+        if self.rig_fits and recent > 2 * _MAY_FIT and newer.age_s < min(1.0, older.age_s - 0.5):
             newer.drop()
 
     def _judge(
@@ -88,23 +85,27 @@ class Inspector:
         if (
             better
             and self._is_human(swapped_parallax)
-            and swapped_misfit < min(_FITS, misfit + _CLEARLY_BETTER)
+            and swapped_misfit < min(_MAY_FIT, misfit + _CLEARLY_BETTER)
         ):
             raise RigError(
                 "The cameras are swapped: what they see fits the rig only the other way round. "
                 "Exchange --cam0 and --cam1."
             )
-        if misfit < _FITS and not human and parallax > 0:
+        if misfit < _MAY_FIT and not human and parallax > 0:
             raise RigError(
-                f"The person would be {self._baseline / parallax:.2g} m tall, so the rig's lengths are in "
-                "the wrong unit. Load it with unit='mm' (--unit mm), 'cm', or the metres in one unit."
+                f"The person would be {self._baseline / parallax:.2g} m tall, so the rig's "
+                "lengths are in the wrong unit. Load it with unit='mm' (--unit mm), 'cm', or the "
+                "metres in one "
+                "unit."
             )
         if misfit > _DOES_NOT_FIT or not human:
             raise RigError(
-                "The rig does not fit what the cameras see. Check that it is their calibration, that "
-                "neither has moved since, that their clocks agree, and that both see the same person."
+                "The rig does not fit what the cameras see. Check that it is their calibration, "
+                "that neither has moved since, that their clocks agree, and that both see the "
+                "same "
+                "person."
             )
-        self._verified = misfit < _FITS
+        self._verified = misfit < _FITS or self._count >= _LOOKS_ON_TRIAL
 
     def _is_human(self, parallax: float) -> bool:
         least, most = (self._baseline / height for height in reversed(_HUMAN_HEIGHTS_M))

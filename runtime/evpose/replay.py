@@ -84,8 +84,9 @@ def slices(
     while (next_us := min(cursor.next_us for cursor in cursors)) < MAX_TIME_US:
         if next_us - horizon_us > LONGEST_GAP_US:
             raise SourceError(
-                f"Time jumps from {horizon_us} to {next_us} µs; the limit is {LONGEST_GAP_US // 10**6} s. "
-                "Check the recording's unit of time, or split it there."
+                f"Time jumps from {horizon_us} to {next_us} µs; the limit is "
+                f"{LONGEST_GAP_US // 10**6} s. Check the recording's unit of time, or split it "
+                "there."
             )
         horizon_us += slice_us
         for camera, cursor in enumerate(cursors):
@@ -125,6 +126,8 @@ def _check_overlap(first: Source, second: Source) -> None:
 
 def _clocks_apart(first_us: int, second_us: int) -> SourceError:
     return SourceError(
-        f"The cameras' clocks do not overlap: camera 0 starts at {first_us * 1e-6:.3f} s and camera 1 at "
-        f"{second_us * 1e-6:.3f} s. Record both on one clock, with a sync cable or evpose-run --record."
+        f"The cameras' clocks do not overlap: camera 0 starts at {first_us * 1e-6:.3f} s and "
+        f"camera 1 at {second_us * 1e-6:.3f} s. Record both on one clock, with a sync cable or "
+        "evpose-run "
+        "--record."
     )

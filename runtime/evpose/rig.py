@@ -39,7 +39,8 @@ class Rig:
         if not self._share_a_view():
             raise RigError(
                 "The cameras see nothing in common. Check that the transforms map the world into "
-                "each camera, and that y runs down the image (or give y_up for projection matrices)."
+                "each camera, and that y runs down the image (or give y_up for projection "
+                "matrices)."
             )
 
     @classmethod
@@ -127,8 +128,9 @@ class Rig:
         for index, (camera, size) in enumerate(zip(self.cameras, sizes, strict=False)):
             if camera.size_stated and camera.size != size:
                 raise RigError(
-                    f"Camera {index}'s sensor is {size[0]}×{size[1]}, but the rig's '{camera.name}' "
-                    f"is {camera.size[0]}×{camera.size[1]}. Use the rig made for these cameras."
+                    f"Camera {index}'s sensor is {size[0]}×{size[1]}, but the rig's "
+                    f"'{camera.name}' is {camera.size[0]}×{camera.size[1]}. Use the rig made for "
+                    "these cameras."
                 )
         return tuple(replace(c, size=size) for c, size in zip(self.cameras, sizes, strict=False))
 

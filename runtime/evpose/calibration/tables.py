@@ -5,6 +5,7 @@ Where a target was moved about, each position has columns of its own, such as `U
 
 import csv
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,7 +79,8 @@ def _find_titles(path: PathLike, lines: list[str]) -> tuple[int, str]:
             if "point" in cells and len(cells) > 3:
                 return index, delimiter
     raise RigError(
-        f"{path} needs a row of titles: CAMERA, POINT, U, V for pixels, or POINT, X, Y, Z for places."
+        f"{path} needs a row of titles: CAMERA, POINT, U, V for pixels, or POINT, X, Y, Z for "
+        "places."
     )
 
 
@@ -96,7 +98,7 @@ def _positions(path: PathLike, titles: list[str], axes: str) -> dict[int, list[i
 
 def _name(cell: str) -> str:
     """A spreadsheet may write 7 as 7.0 or 007."""
-    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", cell)
+    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", unicodedata.normalize("NFKC", cell))
 
 
 def _number(where: str, cell: str, delimiter: str) -> float:

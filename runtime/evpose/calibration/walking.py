@@ -28,7 +28,7 @@ _MOST_TYPICAL_ERROR = 1.0
 # What leaving parts out cannot show: the detector's own bias, and that of a stated height.
 _ANGLE_BIAS_DEG, _BASELINE_BIAS = 0.4, 0.015
 _FOOT_MARKER_M = 0.05
-_ADVICE = "Record half a minute of one person walking all over the floor that both cameras see, head to foot."
+_ADVICE = "Record half a minute of one person walking all over the floor that both cameras see."
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,8 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
         )
     if np.degrees(apart) < _NARROWEST_DEG:
         raise RigError(
-            "The cameras stand too close together for this. Calibrate them with a board, and import that."
+            "The cameras stand too close together for this. Calibrate them with a board, and "
+            "import that."
         )
     angle_deg, baseline_share = _uncertainty(pose, xyz)
     if angle_deg > _MOST_ANGLE_DEG or baseline_share > _MOST_BASELINE_SHARE:

@@ -20,7 +20,8 @@ def describe(rig: Rig) -> str:
         size = f"{width}×{height}" if camera.size_stated else "size not stated"
         place = ", ".join(f"{value:.2f}" for value in camera.centre)
         lines.append(
-            f"Camera {index} ({camera.name}): {size}, {np.degrees(np.arccos(left @ right)):.0f}° across, at ({place}) m"
+            f"Camera {index} ({camera.name}): {size}, {np.degrees(np.arccos(left @ right)):.0f}° "
+            f"across, at ({place}) m"
         )
     if len(rig.cameras) == 2:
         middle = meeting_point(rig.cameras)
@@ -33,7 +34,8 @@ def describe(rig: Rig) -> str:
         error_mm = scale * np.interp(np.log(rig.baseline / scale), np.log(_BASELINES_M), _ERRORS_MM)
         lines.append(f"Baseline {rig.baseline:.3f} m, angle {rig.angle_deg:.1f}°")
         lines.append(
-            f"Expect a 3D error of about {round(error_mm, -1):.0f} mm for a person {distance:.1f} m away (from simulation)."
+            f"Expect a 3D error of about {round(error_mm, -1):.0f} mm for a person {distance:.1f} "
+            "m away (from simulation)."
         )
     return "\n".join([*lines, "From above:", _from_above(rig)])
 

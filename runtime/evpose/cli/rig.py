@@ -65,7 +65,8 @@ def import_rig(
         str | None,
         Option(
             metavar="X,Y,Z,ROLL,PITCH,YAW",
-            help="Give poses in another frame, such as a robot's: where the calibration's world lies in it, in metres and degrees.",
+            help="Give poses in another frame, such as a robot's: where the calibration's world "
+            "lies in it, in metres and degrees.",
         ),
     ] = None,
     unit: common.Unit = None,
@@ -144,7 +145,8 @@ def calibrate(
         )
         which = "other" if points.held_out else "same"
         print(
-            f"The {which} points triangulate {points.error_mm:.1f} mm from their places, on average."
+            f"The {which} points triangulate {points.error_mm:.1f} mm from their places, on "
+            "average."
         )
         _save(points.rig, out)
     elif cam0 and cam1 and height and bool(lens) != bool(fov):
@@ -155,12 +157,14 @@ def calibrate(
             (cam0, cam1), height, lenses or fov or [], common.size_from(size), model
         )
         print(
-            f"From {walk.seconds:.0f} s of walking: good to about {walk.angle_deg:.1f}° and {walk.baseline_share:.1%} of the baseline."
+            f"From {walk.seconds:.0f} s of walking: good to about {walk.angle_deg:.1f}° and "
+            f"{walk.baseline_share:.1%} of the baseline."
         )
         _save(walk.rig, out)
     else:
         raise BadParameter(
-            "Give --cam0, --cam1, --height, and either --lens or --fov. Or give --pixels and --places."
+            "Give --cam0, --cam1, --height, and either --lens or --fov. Or give --pixels and "
+            "--places."
         )
 
 

@@ -95,7 +95,8 @@ def _spin(
             for size, events in map(MessageDecoder(message_type, ros1=False), iter(inbox.get, b"")):
                 if size != tracker.cameras[camera].size:
                     raise EvposeError(
-                        f"{topic} is from a sensor of {size}, but the rig is for {tracker.cameras[camera].size}."
+                        f"{topic} is from a sensor of {size}, but the rig is for "
+                        f"{tracker.cameras[camera].size}."
                     )
                 yield events
 

@@ -22,7 +22,8 @@ def app(
         list[Path] | None,
         Option(
             metavar="FILE",
-            help="Write poses to a .jsonl, .csv, .trc or .mcap, or to - for a pipe. May be repeated.",
+            help="Write poses to a .jsonl, .csv, .trc or .mcap, or to - for a pipe. May be "
+            "repeated.",
         ),
     ] = None,
     video: Annotated[
@@ -68,14 +69,15 @@ def app(
 
         print(
             "\n".join(drivers.list_cameras())
-            or "No camera was found. Their drivers are the extras 'evpose[inivation]' and 'evpose[prophesee]'."
+            or "No camera was found. Their drivers are the extras 'evpose[inivation]' and "
+            "'evpose[prophesee]'."
         )
         return
     if demo and (cam0 or cam1 or rig):
         raise BadParameter("--demo brings its own recordings and rig.")
     if not (demo or cam0):
         raise BadParameter("Give --cam0, or try --demo.")
-    if cam1 and not rig:
+    if cam1 and not (rig or record):
         raise BadParameter(
             "Two cameras need --rig, which says where they stand. evpose-rig makes one."
         )

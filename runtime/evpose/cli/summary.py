@@ -56,7 +56,8 @@ class Summary:
         )
         lines = [
             f"{self.count} poses at {tracker.rate_hz:g} Hz: {states}",
-            f"{1000 * self.seconds_a_pose:.2f} ms a pose ({1 / self.seconds_a_pose:.0f} poses/s), back end: {tracker.backend}",
+            f"{1000 * self.seconds_a_pose:.2f} ms a pose ({1 / self.seconds_a_pose:.0f} poses/s), "
+            f"back end: {tracker.backend}",
             f"ms by stage: {stages}",
         ]
         if self._latencies:

@@ -33,7 +33,8 @@ class Background:
     A source is a camera's address (`inivation:SERIAL`, `evk4:SERIAL`, `tcp://HOST:PORT`), a
     recording to play at its own pace, or an iterable that gives packets as they happen. `sync`
     says that a cable joins the two cameras' clocks. `record` names the files to save the events
-    in, as `RECORD.cam0.aedat` and `RECORD.cam1.aedat`. The callbacks run in the worker's thread.
+    in, as `RECORD.cam0.aedat` and `RECORD.cam1.aedat`; a Tracker without a rig then records two
+    cameras and tracks with the first. The callbacks run in the worker's thread.
     """
 
     def __init__(
@@ -54,12 +55,10 @@ class Background:
         self._error: BaseException | None = None
         self._flowing, self._ended = threading.Event(), threading.Event()
         with ExitStack() as stack:
-            self._jobs = self._open(sources, sync, stack)
+            self._jobs, sizes = self._open(sources, sync, record is not None, stack)
             self._recorders = [
-                stack.enter_context(closing(Recorder(path, camera.size, overwrite)))
-                for path, camera in zip(
-                    recording_paths(record, len(sources)), tracker.cameras, strict=False
-                )
+                stack.enter_context(closing(Recorder(path, size, overwrite)))
+                for path, size in zip(recording_paths(record, len(sources)), sizes, strict=False)
             ]
             self._resources = stack.pop_all()
         self._worker: threading.Thread | None = None
@@ -120,8 +119,9 @@ class Background:
         self.stop()
 
     def _open(
-        self, sources: Sequence[Recording], sync: bool, stack: ExitStack
-    ) -> list[Callable[[], None]]:
+        self, sources: Sequence[Recording], sync: bool, recording: bool, stack: ExitStack
+    ) -> tuple[list[Callable[[], None]], list[Size]]:
+        """Return a job for each feed, and the sensors' sizes."""
         line, tracker = self._line, self._tracker
         addresses = {
             index: str(source) for index, source in enumerate(sources) if is_camera(source)
@@ -131,7 +131,8 @@ class Background:
             for s in sources
         ]
         if all(recorded):
-            return [partial(feeds.pace, line, prepare(tracker, sources))]
+            job = partial(feeds.pace, line, prepare(tracker, sources))
+            return [job], [camera.size for camera in tracker.cameras]
         if any(recorded):
             raise SourceError(
                 "A recording and a live camera have no clock in common. Give two of a kind."
@@ -149,13 +150,13 @@ class Background:
         cameras = [stack.enter_context(closing(feeds.CameraFeed(line, group))) for group in groups]
         for camera in cameras:
             sizes |= camera.sizes()
-        tracker.reset(list(sizes.values()))
+        tracker.reset([sizes[0]] if recording and not tracker.rig else list(sizes.values()))
         shared = ClockMap()
         return [camera.run for camera in cameras] + [
             partial(feeds.forward, line, index, source, shared if sync else ClockMap())  # type: ignore[arg-type]
             for index, source in enumerate(sources)
             if index not in addresses
-        ]
+        ], list(sizes.values())
 
     def _start(self, job: Callable[[], None]) -> threading.Thread:
         def guarded() -> None:
@@ -179,7 +180,8 @@ class Background:
     def _deliver(self, camera: int, events: np.ndarray, until_us: int | None) -> None:
         if self._line.stopping.is_set():
             return
-        self._inbox.put(camera, events, self._line.timeline.now_us(), until_us)
+        if camera < len(self._tracker.cameras):
+            self._inbox.put(camera, events, self._line.timeline.now_us(), until_us)
         self._flowing.set()
         if self._recorders:
             self._recorders[camera].write(events)

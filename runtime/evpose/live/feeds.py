@@ -81,7 +81,8 @@ class CameraFeed:
             self._sizes = self._next(_OPENING_S)
         except EvposeError as error:
             raise SourceError(
-                f"Cannot open {self._name}: {error}. evpose-run --list-cameras shows those that are found."
+                f"Cannot open {self._name}: {error}. evpose-run --list-cameras shows those that "
+                "are found."
             ) from error
         return dict(zip(self._addresses, self._sizes, strict=True))
 

@@ -100,7 +100,8 @@ def _camera_info(documents: list[Document], hints: Hints) -> Calibration:
         if first[:, 3].any() or not second[:, 3].any():
             raise RigError(
                 "These are not a stereo pair's left and right files, in that order: only the "
-                "right one's projection_matrix has a fourth column. Swap them, or calibrate in stereo."
+                "right one's projection_matrix has a fourth column. Swap them, or calibrate in "
+                "stereo."
             )
         shift = np.array([second[0, 3] / second[0, 0], second[1, 3] / second[1, 1], 0])
         poses.append(rigid(right.T @ left, right.T @ shift))

@@ -27,13 +27,13 @@ def _show(parent: Connection, cameras: Sequence[Camera], host: str, port: int) -
     stage = drawing.Stage(cameras)
     server = viser.ViserServer(host, port, label="evpose", verbose=False)
     server.gui.configure_theme(
-        control_layout="fixed",
         control_width="large",
         dark_mode=True,
         show_logo=False,
         show_share_button=False,
     )
-    server.initial_camera.position = stage.middle + 1.1 * (stage.onlooker - stage.middle)
+    server.gui.main_panel.dock_right()
+    server.initial_camera.position = stage.middle + 1.7 * (stage.onlooker - stage.middle)
     server.initial_camera.look_at = stage.middle
     server.scene.add_line_segments("/floor", stage.floor, drawing.FAINT)
     server.scene.add_line_segments("/cameras", stage.frustums, drawing.TEXT)

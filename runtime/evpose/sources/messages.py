@@ -64,7 +64,8 @@ class MessageDecoder:
             events = NO_EVENTS
         else:
             raise SourceError(
-                f"The events are encoded as {encoding!r}. evpose reads evt3, mono, libcaer and libcaer_cmp."
+                f"The events are encoded as {encoding!r}. evpose reads evt3, mono, libcaer and "
+                "libcaer_cmp."
             )
         return (message.width, message.height), events
 

@@ -95,7 +95,9 @@ def _find_layout(request: Request, lines: list[str]) -> tuple[int, _Layout]:
     for index, line in enumerate(lines):
         for delimiter in (";", "\t", ",", "|", None):
             cells = _Layout(delimiter, 0).cells(line.rstrip(",;\t\n "))
-            if sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= max(4, len(cells) - 1):
+            # A first event with one bad cell must not pass for a title.
+            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+            if len(cells) >= 4 and numbers >= len(cells) - 1 and cells[0] not in ("#", "%"):
                 return index, _Layout(delimiter, len(cells))
     raise SourceError(
         f"{request.path} is not a recording that evpose knows. It reads AEDAT, Prophesee RAW and "

@@ -16,7 +16,8 @@ File = Annotated[Path, Option(metavar="FILE.npz", help="The file to write.")]
 Motion = Annotated[
     Path | None,
     Option(
-        help="Motion capture: an .npz, a BVH file or a folder of BVH. Without it, motion is made up."
+        help="Motion capture: an .npz, a BVH file or a folder of BVH. Without it, motion is made "
+        "up."
     ),
 ]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same data.")]
@@ -87,7 +88,8 @@ def dhp19(
     root: Annotated[
         Path,
         Argument(
-            help="The folder with DVS_movies and Vicon_data, or with EventPointPose's train_MeanLabel and the like."
+            help="The folder with DVS_movies and Vicon_data, or with EventPointPose's "
+            "train_MeanLabel and the like."
         ),
     ],
     out: Folder,

@@ -25,7 +25,8 @@ def app(
         bool | None,
         Option(
             "--tracked/--by-window",
-            help="Score the Tracker's poses, or each window alone as the papers do. Point models are scored by window unless told otherwise.",
+            help="Score the Tracker's poses, or each window alone as the papers do. Point models "
+            "are scored by window unless told otherwise.",
         ),
     ] = None,
     json_file: Annotated[

@@ -14,7 +14,8 @@ def app(
     config: Annotated[
         str | None,
         Argument(
-            help="A YAML file, or a preset: default, finetune, pointnet, dgcnn, point-transformer, lifter, stunet-27, stunet-81 or stunet-243."
+            help="A YAML file, or a preset: default, finetune, pointnet, dgcnn, "
+            "point-transformer, lifter, stunet-27, stunet-81 or stunet-243."
         ),
     ] = None,
     out: Annotated[

@@ -22,7 +22,8 @@ def load_rig(folder: Path) -> Rig:
     found = [next(folder.rglob(name), None) for name in _MATRICES]
     if None in found:
         raise SourceError(
-            f"{folder} lacks {' and '.join(_MATRICES)}. Name DHP19's P_matrices folder with --matrices."
+            f"{folder} lacks {' and '.join(_MATRICES)}. Name DHP19's P_matrices folder with "
+            "--matrices."
         )
     return Rig.load(*filter(None, found), unit="mm", size=SIZE, y_up=True)
 

@@ -82,7 +82,8 @@ def _paired(pixels: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray
     xyz = xyz[:, _MOVING_JOINTS] if xyz.shape[1] == 32 else xyz
     if xyz.shape[1] not in _IMAGE_SIZES or pixels.shape[1] != xyz.shape[1]:
         raise SourceError(
-            f"The keypoints have {pixels.shape[1]} joints and the poses {xyz.shape[1]}. Both need 17, or 15."
+            f"The keypoints have {pixels.shape[1]} joints and the poses {xyz.shape[1]}. Both need "
+            "17, or 15."
         )
     pixels, xyz = pixels[: len(xyz), :, :2], xyz[: len(pixels)]
     good = np.isfinite(xyz).all(axis=(1, 2)) & np.isfinite(pixels).all(axis=(1, 2))

@@ -23,7 +23,8 @@ def prepare_dhp19(
     )
     if not movies:
         raise SourceError(
-            f"{root} holds neither DVS_movies with Vicon_data, nor EventPointPose's folders such as train_MeanLabel."
+            f"{root} holds neither DVS_movies with Vicon_data, nor EventPointPose's folders such "
+            "as train_MeanLabel."
         )
     rig, unusable = load_rig(matrices), []
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:

@@ -82,7 +82,8 @@ def load_sequences(path: PathLike, joints: int) -> list[Sequence]:
     stored = read_npz(path, ("lengths", "actions", "keypoints", "joints"))
     if (found := stored["joints"].shape[1]) != joints:
         raise SourceError(
-            f"{path} has {found} joints, and the model {joints}. Train with --set options.joints={found}."
+            f"{path} has {found} joints, and the model {joints}. Train with --set "
+            f"options.joints={found}."
         )
     ends = np.cumsum(stored["lengths"])[:-1]
     parts = (
