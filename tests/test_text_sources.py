@@ -63,6 +63,14 @@ def test_a_bad_line_is_named(tmp_path):
             read_all(path, SIZE)
 
 
+def test_comments_and_empty_rows_are_skipped(tmp_path):
+    path = saved(tmp_path, "metavision")
+    lines = path.read_text().splitlines()
+    lines[700:700] = ["", "# paused", ",,,", "  ", "% resumed"]
+    path.write_text("\n".join([*lines, ",,,", "", ""]))
+    assert np.array_equal(read_all(path), EVENTS)
+
+
 def test_a_cut_line_is_left_out(tmp_path):
     path = saved(tmp_path, "plain")
     path.write_text(path.read_text() + "2000000 1")

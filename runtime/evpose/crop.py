@@ -9,6 +9,9 @@ from evpose.jit import kernel
 
 _MARGIN = 1.3
 _SMALLEST_SIDE = 32.0
+_TIGHTER, _DITHER = 0.9, 0.06
+# Multiples of these, less their whole parts, cover a square evenly.
+_DITHER_STEPS = (0.7549, 0.5698)
 
 
 @kernel
@@ -25,6 +28,19 @@ def box_round(pixels: np.ndarray) -> np.ndarray:
         stature += math.hypot(across, down) / 2
     side = max(_MARGIN * max(right - left, bottom - top, 0.9 * stature), _SMALLEST_SIDE)
     return np.array([(left + right + 1 - side) / 2, (top + bottom + 1 - side) / 2, side, side])
+
+
+@kernel
+def dithered(box: np.ndarray, number: int) -> np.ndarray:
+    """The box for one more look at someone who is followed.
+
+    Errors make a pose look larger, so it is tighter. It also moves a little each time, so that
+    successive looks err differently, and their errors average out.
+    """
+    left, top, side, _ = box
+    left += side * ((1 - _TIGHTER) / 2 + _DITHER * (number * _DITHER_STEPS[0] % 1 - 0.5))
+    top += side * ((1 - _TIGHTER) / 2 + _DITHER * (number * _DITHER_STEPS[1] % 1 - 0.5))
+    return np.array([left, top, _TIGHTER * side, _TIGHTER * side])
 
 
 def search_boxes(size: Size) -> np.ndarray:

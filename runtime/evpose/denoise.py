@@ -5,12 +5,19 @@ import math
 import numpy as np
 
 from evpose.events import EVENT_DTYPE, Size
-from evpose.jit import int64, kernel
+from evpose.jit import int64, kernel, prefetch
+
+# A pixel is one word, so that a large sensor stays in the cache: the tick at which it last fired,
+# and for how many ticks it has been busy. Differences survive the ticks' wrap.
+_TICK_BITS, _BUSY_BITS = 8, 11
+_TICK_MASK, _BUSY_MASK = (1 << 32 - _BUSY_BITS) - 1, (1 << _BUSY_BITS) - 1
+# A hot pixel's tick is put back by this much, so that it supports no neighbour.
+_LONG_AGO = _TICK_MASK // 2 + 1
+# So many rows are interleaved, which puts a pixel's neighbours on its own page of memory.
+_BAND = 16
 
 # A pixel that keeps firing without a pause is hot, or sees a lamp: no limb does that for long.
-_PAUSE_US = 20_000
-_HOT_AFTER_US = 300_000
-_BUSY_CAP_US = 500_000
+_PAUSE, _HOT_AFTER, _BUSY_CAP = (t_us >> _TICK_BITS for t_us in (20_000, 300_000, 500_000))
 
 # An event needs a neighbour that fired shortly before. "Shortly" shrinks as the noise grows,
 # so that the share of noise that passes stays the same.
@@ -22,8 +29,8 @@ _REGIONS = 8
 _QUIET_REGION = 22
 _MEASURE_EVERY_US = 100_000
 
-_FIRED, _BUSY, _SUPPORTED = 0, 1, 2
-_CLOCK_START = 1 << 30
+_LOOK_AHEAD = 16
+_CLOCK_START_US = 1_000_000
 _STATE = np.dtype([("started", "?"), ("origin", "i8"), ("measured", "i8"), ("noise_hz", "f8")])
 
 
@@ -32,7 +39,9 @@ class Denoiser:
 
     def __init__(self, size: Size) -> None:
         width, height = size
-        self._pixels = np.zeros((height + 2, width + 2, 3), np.uint32)
+        band, row = np.divmod(np.arange(height + 2), _BAND)
+        self._rows = band * _BAND * (width + 2) + row
+        self._pixels = np.zeros((band[-1] + 1) * _BAND * (width + 2), np.uint32)
         self._region_of_x = np.arange(width) * _REGIONS // width
         self._region_of_y = np.arange(height) * _REGIONS // height * _REGIONS
         self._region_counts = np.zeros(_REGIONS * _REGIONS, np.int64)
@@ -46,6 +55,7 @@ class Denoiser:
             events,
             kept,
             self._pixels,
+            self._rows,
             self._region_of_x,
             self._region_of_y,
             self._region_counts,
@@ -61,8 +71,9 @@ class Denoiser:
 
 
 @kernel
-def _support_us(noise_hz: float) -> float:
-    return min(_LONGEST_SUPPORT_US, -math.log(1 - _NOISE_PASSED) * 1e6 / (8 * noise_hz + 1e-9))
+def _support_ticks(noise_hz: float) -> int:
+    wanted_us = -math.log(1 - _NOISE_PASSED) * 1e6 / (8 * noise_hz + 1e-9)
+    return int(min(_LONGEST_SUPPORT_US, wanted_us)) >> _TICK_BITS
 
 
 @kernel
@@ -83,6 +94,7 @@ def _filter(
     events: np.ndarray,
     kept: np.ndarray,
     pixels: np.ndarray,
+    rows: np.ndarray,
     region_of_x: np.ndarray,
     region_of_y: np.ndarray,
     region_counts: np.ndarray,
@@ -91,37 +103,41 @@ def _filter(
     state = states[0]
     if not state.started and len(events):
         state.started = True
-        state.origin = events[0].t - _CLOCK_START
+        state.origin = events[0].t - _CLOCK_START_US
         state.measured = events[0].t
     region_area = len(region_of_x) * len(region_of_y) / len(region_counts)
-    support_us = int(_support_us(state.noise_hz))
+    support = _support_ticks(state.noise_hz)
+    address = int64(pixels.ctypes.data)
     count = 0
     for index in range(len(events)):
         event = events[index]
+        # Noise on a large sensor misses the cache with every event.
+        soon = events[np.uint64(min(index + _LOOK_AHEAD, len(events) - 1))]
+        for column in range(3):
+            prefetch(address + 4 * (rows[soon.y + 1] + (soon.x + column) * _BAND))
         if event.t - state.measured >= _MEASURE_EVERY_US:
             seconds = (event.t - state.measured) * 1e-6
             state.noise_hz = _quiet_count(region_counts) / (region_area * seconds)
-            support_us = int(_support_us(state.noise_hz))
+            support = _support_ticks(state.noise_hz)
             state.measured = event.t
             region_counts[:] = 0
 
-        # Times are kept in 32 bits, to halve the cache traffic; differences survive the wrap.
-        now = np.uint32(event.t - state.origin)
-        x, y = event.x + 1, event.y + 1
-        gap = int64(np.uint32(now - pixels[y, x, _FIRED]))
-        busy = int64(pixels[y, x, _BUSY]) + min(gap, 3 * _PAUSE_US - 2 * gap)
-        busy = min(max(busy, 0), _BUSY_CAP_US)
-        pixels[y, x, _FIRED] = now
-        pixels[y, x, _BUSY] = busy
-        if busy > _HOT_AFTER_US:
+        now = (event.t - state.origin) >> _TICK_BITS
+        above, level, below = rows[event.y], rows[event.y + 1], rows[event.y + 2]
+        own = np.uint64(level + (event.x + 1) * _BAND)
+        busy = pixels[own] & _BUSY_MASK
+        gap = now + _LONG_AGO * (busy > _HOT_AFTER) - (pixels[own] >> _BUSY_BITS) & _TICK_MASK
+        busy = min(max(busy + min(gap, 3 * _PAUSE - 2 * gap), 0), _BUSY_CAP)
+        pixels[own] = (now + _LONG_AGO * (busy > _HOT_AFTER)) << _BUSY_BITS | busy
+        if busy > _HOT_AFTER:
             continue
 
         region_counts[region_of_y[event.y] + region_of_x[event.x]] += 1
-        supported_at = pixels[y, x, _SUPPORTED]
-        for row in range(y - 1, y + 2):
-            for column in range(x - 1, x + 2):
-                pixels[row, column, _SUPPORTED] = now
-        pixels[y, x, _SUPPORTED] = supported_at
+        newest, least_age = now << _BUSY_BITS | _BUSY_MASK, np.uint32(0xFFFFFFFF)
+        for column in range(3):
+            across = (event.x + column) * _BAND
+            for row in (above, below, above if column == 1 else level):
+                least_age = min(least_age, np.uint32(newest - pixels[np.uint64(row + across)]))
         kept[count] = event
-        count += int64(np.uint32(now - supported_at) <= support_us)
+        count += int64(least_age >> _BUSY_BITS <= support)
     return count

@@ -7,7 +7,7 @@ import numpy as np
 
 from evpose import smoothing
 from evpose.activity import Activity
-from evpose.crop import box_round, search_boxes
+from evpose.crop import box_round, dithered, search_boxes
 from evpose.events import Size
 from evpose.jit import Record, fast_kernel
 from evpose.skeleton import JOINT_COUNT, MIRROR, TRUNK
@@ -61,7 +61,7 @@ class Follower:
         self.swapped = 0.0
         self._size = size
         self._searches = search_boxes(size)
-        self._search = 0
+        self._search = self._looks = 0
         self._stranger: _Stranger | None = None
         self._side = 0.0
         self._still_s = self._standing_s = self._doubt_s = self._seen_s = 0.0
@@ -125,11 +125,12 @@ class Follower:
         box = box_round(self.pixels)
         self._side = side = box[2].item()
         near = activity.near(self.pixels, _JOINT_REACH * side)
-        busiest, speed = smoothing.predict(self.joints, near, side, step_s, smoothing.P)
+        busiest, speed = smoothing.predict(self.joints, near, side, step_s)
         self.age_s += step_s
         self._still_s = 0.0 if busiest > _LEAST_ACTIVITY else self._still_s + step_s
         self._standing_s = 0.0 if speed > _WALKING_SPEED * side else self._standing_s + step_s
-        return box
+        self._looks += 1
+        return dithered(box, self._looks)
 
     def _at_edge(self) -> bool:
         """From there, a person can leave without firing another event."""
@@ -157,7 +158,7 @@ class Follower:
     def _accept(
         self, pixels: np.ndarray, errors: np.ndarray, swapped: float, step_s: float
     ) -> None:
-        smoothing.correct(self.joints, pixels, errors, self._side, step_s, smoothing.P)
+        smoothing.correct(self.joints, pixels, errors, self._side, step_s)
         self._doubt_s = max(self._doubt_s - step_s, 0.0)
         self._seen_s += step_s * self.moving
         # Where the events cannot tell, people more often face a camera than turn their backs on it.

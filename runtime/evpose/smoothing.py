@@ -17,7 +17,15 @@ JOINT_DTYPE = np.dtype(
     ]
 )
 
-P = np.array([0.28, 1.6, 0.007, 0.16, 0.0027, 1.6, 0.069, 0.43, 2.5, 0.0025, 0.045, 0.002])
+# Fitted to simulated and real people. Lengths are shares of the person's box.
+_HALF_MOVING_BLOCKS = 1.8
+_MOVING_COAST_S, _STILL_COAST_S = 0.45, 0.03
+_MOVING_SPEED_NOISE, _STILL_SPEED_NOISE = 0.33, 0.004
+_MOVING_ERROR_GROWTH, _STILL_ERROR_GROWTH = 0.16, 0.0025
+_MOVING_PLACE_NOISE = 0.0023
+# A detection with the usual expected error has this much noise, at 100 Hz.
+_USUAL_ERROR, _USUAL_NOISE, _NOISE_POWER = 0.02, 0.0026, 1.9
+_ERROR_RECOVERY_S = 0.05
 
 
 @fast_kernel
@@ -32,7 +40,7 @@ def start(joints: np.ndarray, pixels: np.ndarray, errors: np.ndarray) -> None:
 
 @fast_kernel
 def predict(
-    joints: np.ndarray, activity: np.ndarray, side: float, step_s: float, P: np.ndarray
+    joints: np.ndarray, activity: np.ndarray, side: float, step_s: float
 ) -> tuple[float, float]:
     """A joint can only move where there are events. `side` is the size of the person's box.
 
@@ -40,19 +48,21 @@ def predict(
     """
     busiest = across = down = 0.0
     for index, joint in enumerate(joints):
-        moving = activity[index] / (activity[index] + P[8])
-        kept = math.exp(-step_s * (moving / P[7] + (1 - moving) / P[6]))
+        moving = activity[index] / (activity[index] + _HALF_MOVING_BLOCKS)
+        kept = math.exp(-step_s * (moving / _MOVING_COAST_S + (1 - moving) / _STILL_COAST_S))
         for axis in range(2):
             joint.velocity[axis] *= kept
             joint.position[axis] += joint.velocity[axis] * step_s
         place, both, speed = joint.covariance
         both, speed = both * kept, speed * kept**2
-        speed += (P[0] * moving + P[2]) * side**2 * step_s
+        speed += (_MOVING_SPEED_NOISE * moving + _STILL_SPEED_NOISE) * side**2 * step_s
         joint.covariance[0] = (
-            place + step_s * (2 * both + step_s * speed) + P[11] * moving * side**2 * step_s
+            place
+            + step_s * (2 * both + step_s * speed)
+            + _MOVING_PLACE_NOISE * moving * side**2 * step_s
         )
         joint.covariance[1], joint.covariance[2] = both + step_s * speed, speed
-        joint.error += (P[3] * moving + P[4]) * side * step_s
+        joint.error += (_MOVING_ERROR_GROWTH * moving + _STILL_ERROR_GROWTH) * side * step_s
         busiest = max(busiest, activity[index])
     for index in TRUNK:
         across, down = across + joints[index].velocity[0], down + joints[index].velocity[1]
@@ -61,21 +71,15 @@ def predict(
 
 @fast_kernel
 def correct(
-    joints: np.ndarray,
-    pixels: np.ndarray,
-    errors: np.ndarray,
-    side: float,
-    step_s: float,
-    P: np.ndarray,
+    joints: np.ndarray, pixels: np.ndarray, errors: np.ndarray, side: float, step_s: float
 ) -> None:
     for index, joint in enumerate(joints):
         error = errors[index]
         # The detector repeats its guess about a limb that it no longer sees. That is not news,
         # and must not outweigh the one good look at it.
-        doubt = max(error / joint.error, 1.0) ** P[5]
-        variance = (
-            (P[9] * side) ** 2 * (error / (0.02 * side)) ** (2 * P[1]) * doubt * 0.01 / step_s
-        )
+        doubt = max(error / joint.error, 1.0)
+        noise = _USUAL_NOISE * side * (error / (_USUAL_ERROR * side)) ** _NOISE_POWER
+        variance = noise**2 * doubt * 0.01 / step_s
         place, both, speed = joint.covariance
         gain, speed_gain = place / (place + variance), both / (place + variance)
         for axis in range(2):
@@ -84,6 +88,5 @@ def correct(
             joint.velocity[axis] += speed_gain * surprise
         joint.covariance[0], joint.covariance[1] = (1 - gain) * place, (1 - gain) * both
         joint.covariance[2] = speed - speed_gain * both
-        joint.error += (error - joint.error) * (
-            gain if error > joint.error else max(gain, min(step_s / P[10], 1))
-        )
+        recovery = 0 if error > joint.error else min(step_s / _ERROR_RECOVERY_S, 1)
+        joint.error += (error - joint.error) * max(gain, recovery)

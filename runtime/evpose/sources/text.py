@@ -32,12 +32,12 @@ class _Layout:
         text = text if self.delimiter == "," else text.replace(",", ".")
         if "e" in text or "E" in text:
             text = text.lower().replace("true", "1").replace("false", "0")
-        rows = [line for line in text.splitlines() if line.strip(',;"\t ')[:1] not in "#%"]
+        # Among events, a comment or an empty row fails to parse, and so comes here on its own.
+        if not text.strip(',;"\t\n ') or (len(lines) == 1 and text.lstrip(' "')[0] in "#%"):
+            return np.zeros((0, len(columns)), np.int64)
         dtype = np.float64 if "." in text or "e" in text else np.int64
-        if not rows:
-            return np.zeros((0, len(columns)), dtype)
         return np.loadtxt(
-            rows, dtype, delimiter=self.delimiter, usecols=columns, ndmin=2, quotechar='"'
+            text.splitlines(), dtype, None, self.delimiter, usecols=columns, ndmin=2, quotechar='"'
         )
 
 

@@ -1,7 +1,7 @@
 # The shipped streaming lifter. Its data comes from evpose-data tracks.
 model: stunet-causal
 out: runs/lifter
-steps: 8192
+steps: 6144
 batch_size: 16
 learning_rate: 5.0e-3
 mixed_precision: false
