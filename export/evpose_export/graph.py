@@ -30,7 +30,19 @@ def trace(
             opset_version=OPSET,
             dynamo=False,
         )
-    return onnx.load_from_string(file.getvalue())
+    model = onnx.load_from_string(file.getvalue())
+    _unshare_weights(model.graph)
+    return model
+
+
+def _unshare_weights(graph: onnx.GraphProto) -> None:
+    """Equal weights are exported once, as an untrained model's are, and would not be quantised."""
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    for node in list(graph.node):
+        if node.op_type == "Identity" and node.input[0] in weights:
+            graph.initializer.append(weights[node.input[0]])
+            graph.initializer[-1].name = node.output[0]
+            graph.node.remove(node)
 
 
 def to_fp16(graph: onnx.ModelProto) -> onnx.ModelProto:

@@ -11,6 +11,7 @@ from evpose_sdk.models.base import Detector, read_joints
 
 _FP32_SHIFT_PX = 0.05
 _LOW_PRECISION_SHIFT_PX = 1.0
+_LOW_PRECISION_SHIFT_SHARE = 0.1  # of the model's own error, where that allows more
 _MOST_ADDED_ERROR = 0.02
 
 
@@ -19,17 +20,16 @@ class Parity:
     #: The mean and the median distance from PyTorch's joints.
     mean_px: float
     median_px: float
-    #: How much the mean error against the labels grew, as a share. None without labels.
+    #: PyTorch's mean error against the labels, and the share by which it grew. None without labels.
+    error_px: float | None
     added_error: float | None
     latency_ms: float
 
     def holds_for(self, precision: str) -> bool:
         if precision == "fp32":
             return self.mean_px <= _FP32_SHIFT_PX
-        return (
-            self.median_px <= _LOW_PRECISION_SHIFT_PX
-            and (self.added_error or 0) < _MOST_ADDED_ERROR
-        )
+        most_px = max(_LOW_PRECISION_SHIFT_PX, _LOW_PRECISION_SHIFT_SHARE * (self.error_px or 0))
+        return self.median_px <= most_px and (self.added_error or 0) < _MOST_ADDED_ERROR
 
     def __str__(self) -> str:
         added = "" if self.added_error is None else f", error {self.added_error:+.1%}"
@@ -54,13 +54,12 @@ class Reference:
             seconds.append(time.perf_counter() - began)
             found.append(read_joints(self._spec, outputs))
         joints, labels = np.concatenate(found), self._samples["joints"]
-        shifts, added = self._apart(joints, self._joints), None
+        shifts, before, added = self._apart(joints, self._joints), None, None
         if np.isfinite(labels).any():
             after, before = (self._error(one, labels) for one in (joints, self._joints))
             added = after / before - 1
-        return Parity(
-            float(shifts.mean()), float(np.median(shifts)), added, 1000 * float(np.median(seconds))
-        )
+        latency_ms = 1000 * float(np.median(seconds))
+        return Parity(float(shifts.mean()), float(np.median(shifts)), before, added, latency_ms)
 
     def _apart(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Left and right count either way round, since the Tracker settles them over time."""

@@ -35,7 +35,7 @@ _BRIEF_S = 0.4
 #: How long a stranger must be seen before they are followed, if the person followed so far is...
 _PATIENCE_S = {"nobody": 0.06, "walking": 0.3, "standing": 5.0}
 _SIDES_MEMORY_S = 1.0
-FACE = [0.6]
+_FACING_CAMERA_LOG_ODDS = 0.8
 
 
 @dataclass
@@ -162,7 +162,8 @@ class Follower:
         self._doubt_s = max(self._doubt_s - step_s, 0.0)
         self._seen_s += step_s * self.moving
         # Where the events cannot tell, people more often face a camera than turn their backs on it.
-        swapped += FACE[0] * math.tanh((pixels[1, 0] - pixels[2, 0]).item() / (0.05 * self._side))
+        turned_away = math.tanh((pixels[1, 0] - pixels[2, 0]).item() / (0.05 * self._side))
+        swapped += _FACING_CAMERA_LOG_ODDS * turned_away
         self.swapped += (swapped - self.swapped / _SIDES_MEMORY_S) * step_s
         if self._stranger:
             self._stranger.seen_s = max(self._stranger.seen_s - step_s, 0.0)

@@ -47,27 +47,29 @@ BODY_DTYPE = np.dtype(
 )
 
 HEIGHT_SPREAD = 0.06
-F = np.array([0.12, 0.6, 0.037, 0.2, 0.55, 1.9, 0.016, 5.0, 0.5, 0.25, 0.3])
+
+# The rest are fitted to simulated people, on wide and narrow rigs.
+_ACROSS_GAIN, _ALONG_GAIN = 0.75, 1.4  # on the lifter's own errors
+_SIZE_DISTANCE_ERROR = 0.15  # of a distance that is judged by the person's size
+_MIDDLE_VARIANCE_GAIN, _MIDDLE_DEPTH_M = 0.4, 0.03
+_HEIGHT_INDEPENDENT_S = 0.3
+_LONGEST_SMOOTHING_S, _HALF_SMOOTHING_M = 0.18, 0.08
+# The lifter's depths follow from the sides that it was given, so they count less against those.
+_DISAGREEMENT_DEPTH_GAIN = 9.0
+_BONE_SLACK_M, _BONE_MEMORY_S = 0.02, 10.0
 
 
 @kernel
-def _sight(
-    shape: Record, joint: int, distance: float, drift: float, F: np.ndarray
-) -> tuple[Vector, float, float]:
+def _sight(shape: Record, joint: int, distance: float, drift: float) -> tuple[Vector, float, float]:
     """A joint as one view has it: its place from the camera, and its variances across and along."""
-    across = (F[4] * distance * shape.across[joint]) ** 2 + drift**2
-    along = (F[5] * distance * shape.along[joint]) ** 2 + drift**2
+    across = (_ACROSS_GAIN * distance * shape.across[joint]) ** 2 + drift**2
+    along = (_ALONG_GAIN * distance * shape.along[joint]) ** 2 + drift**2
     return scaled(load(shape.points[joint]), distance), across, along
 
 
 @kernel
 def locate(
-    shapes: np.ndarray,
-    seen: np.ndarray,
-    centres: np.ndarray,
-    body: Record,
-    step_s: float,
-    F: np.ndarray,
+    shapes: np.ndarray, seen: np.ndarray, centres: np.ndarray, body: Record, step_s: float
 ) -> float:
     """Set each view's distance and learn the height. Return the variance of the distance."""
     height = body.height
@@ -75,30 +77,33 @@ def locate(
         body.distances[view] = height / shapes[view].height if seen[view] else 0.0
     guess0, guess1 = body.distances
     if not (guess0 and guess1):
-        relative = F[0] ** 2 + body.height_variance / height**2
+        relative = _SIZE_DISTANCE_ERROR**2 + body.height_variance / height**2
         return (guess0 + guess1) ** 2 * relative
 
     # One middle for all joints: its noise is too small to pull the answer towards the cameras.
     middle0 = middle1 = (0.0, 0.0, 0.0)
     total = 0.0
     for joint in range(JOINT_COUNT):
-        point0, across0, _ = _sight(shapes[0], joint, guess0, body.drift[0, joint], F)
-        point1, across1, _ = _sight(shapes[1], joint, guess1, body.drift[1, joint], F)
+        point0, across0, _ = _sight(shapes[0], joint, guess0, body.drift[0, joint])
+        point1, across1, _ = _sight(shapes[1], joint, guess1, body.drift[1, joint])
         weight = 1 / (across0 + across1)
         middle0, middle1 = plus(middle0, point0, weight), plus(middle1, point1, weight)
         total += weight
     middle0, middle1 = scaled(middle0, 1 / (total * guess0)), scaled(middle1, 1 / (total * guess1))
-    across = F[1] / total
+    across = _MIDDLE_VARIANCE_GAIN / total
     trust = inverse(
         matrix_sum(
-            spheroid(unit(middle0), across, across + F[2] ** 2),
-            spheroid(unit(middle1), across, across + F[2] ** 2),
+            spheroid(unit(middle0), across, across + _MIDDLE_DEPTH_M**2),
+            spheroid(unit(middle1), across, across + _MIDDLE_DEPTH_M**2),
         )
     )
     # Least squares in (distance 0, distance 1, height).
     baseline = plus(load(centres[1]), load(centres[0]), -1.0)
     pull0, pull1 = times(trust, middle0), times(trust, middle1)
-    weight0, weight1 = 1 / (F[0] * guess0) ** 2, 1 / (F[0] * guess1) ** 2
+    weight0, weight1 = (
+        1 / (_SIZE_DISTANCE_ERROR * guess0) ** 2,
+        1 / (_SIZE_DISTANCE_ERROR * guess1) ** 2,
+    )
     ratio0, ratio1, known = guess0 / height, guess1 / height, 1 / body.height_variance
     shared = -dot(pull0, middle1)
     covariance = inverse(
@@ -121,7 +126,7 @@ def locate(
     miss = math.sqrt(dot(gap, gap)) / height + abs(math.log(first / guess0 * guess1 / second)) / 4
 
     # Successive poses share their errors, so each counts as part of a measurement.
-    share = min(step_s / F[3], 1.0) * (miss < 0.1)
+    share = min(step_s / _HEIGHT_INDEPENDENT_S, 1.0) * (miss < 0.1)
     learnt = known + share * (1 / covariance[2][2] - known)
     body.height = min(
         max(height + (fitted - height) * share / (covariance[2][2] * learnt), 0.7), 2.4
@@ -131,10 +136,10 @@ def locate(
 
 
 @kernel
-def steady_distances(body: Record, variance: float, step_s: float, F: np.ndarray) -> None:
+def steady_distances(body: Record, variance: float, step_s: float) -> None:
     """The less sure a distance, the longer it is smoothed for. A steady walk is not delayed."""
     doubt = math.sqrt(variance)
-    kept = math.exp(-step_s * (doubt + F[10]) / (F[9] * doubt))
+    kept = math.exp(-step_s * (doubt + _HALF_SMOOTHING_M) / (_LONGEST_SMOOTHING_S * doubt))
     for view in range(2):
         measured, (smoothed, speed) = body.distances[view], body.ranges[view]
         if measured and smoothed:
@@ -149,23 +154,21 @@ def steady_distances(body: Record, variance: float, step_s: float, F: np.ndarray
 
 @kernel
 def _disagreement(
-    shapes: np.ndarray, centres: np.ndarray, body: Record, first: int, second: int, F: np.ndarray
+    shapes: np.ndarray, centres: np.ndarray, body: Record, first: int, second: int
 ) -> float:
     """The squared distance between two views' joints, in units of their errors."""
-    point0, across0, along0 = _sight(shapes[0], first, body.distances[0], body.drift[0, first], F)
-    point1, across1, along1 = _sight(shapes[1], second, body.distances[1], body.drift[1, second], F)
+    point0, across0, along0 = _sight(shapes[0], first, body.distances[0], body.drift[0, first])
+    point1, across1, along1 = _sight(shapes[1], second, body.distances[1], body.drift[1, second])
     gap = plus(plus(point0, load(centres[0]), 1.0), plus(point1, load(centres[1]), 1.0), -1.0)
     spread = matrix_sum(
-        spheroid(unit(point0), across0, F[7] * along0),
-        spheroid(unit(point1), across1, F[7] * along1),
+        spheroid(unit(point0), across0, _DISAGREEMENT_DEPTH_GAIN * along0),
+        spheroid(unit(point1), across1, _DISAGREEMENT_DEPTH_GAIN * along1),
     )
     return dot(gap, times(inverse(spread), gap))
 
 
 @kernel
-def combine(
-    shapes: np.ndarray, centres: np.ndarray, body: Record, variance: float, F: np.ndarray
-) -> None:
+def combine(shapes: np.ndarray, centres: np.ndarray, body: Record, variance: float) -> None:
     """Intersect the views' joints, each weighed by its errors. `variance` is the distance's."""
     both = body.distances[0] > 0 and body.distances[1] > 0
     body.crossed = 0.0
@@ -176,7 +179,7 @@ def combine(
             distance = body.distances[view]
             if distance > 0:
                 point, across, along = _sight(
-                    shapes[view], joint, distance, body.drift[view, joint], F
+                    shapes[view], joint, distance, body.drift[view, joint]
                 )
                 trust = spheroid(unit(point), 1 / across, 1 / along)
                 information = matrix_sum(information, trust)
@@ -187,8 +190,8 @@ def combine(
             store(covariance[axis], body.covariance[joint, axis])
         squared = covariance[0][0] + covariance[1][1] + covariance[2][2]
         if both:
-            direct = _disagreement(shapes, centres, body, joint, joint, F)
-            mirrored = _disagreement(shapes, centres, body, joint, MIRROR[joint], F)
+            direct = _disagreement(shapes, centres, body, joint, joint)
+            mirrored = _disagreement(shapes, centres, body, joint, MIRROR[joint])
             body.crossed += math.log((3 + direct) / (3 + mirrored))
             squared *= (3 + direct) / 4
         body.errors[joint] = math.sqrt(squared + variance)
@@ -200,7 +203,7 @@ def _matrix(rows: np.ndarray) -> Matrix:
 
 
 @kernel
-def steady_bones(body: Record, step_s: float, F: np.ndarray) -> None:
+def steady_bones(body: Record, step_s: float) -> None:
     """Learn each bone's length, and move its ends towards that in the ways that they are unsure."""
     xyz = body.xyz
     for bone, (first, second) in enumerate(BONES):
@@ -212,10 +215,10 @@ def steady_bones(body: Record, step_s: float, F: np.ndarray) -> None:
         variance = dot(axis, give_first) + dot(axis, give_second)
 
         weight = step_s / variance
-        total = body.length_weights[bone] = body.length_weights[bone] * (1 - step_s / 10) + weight
+        total = body.length_weights[bone] = (
+            body.length_weights[bone] * (1 - step_s / _BONE_MEMORY_S) + weight
+        )
         body.lengths[bone] += (length / body.height - body.lengths[bone]) * weight / total
-        # The trunk's markers slide over its bones, so they are held less tightly.
-        slack = F[6] * (F[8] * 3 if bone < 6 else 1)
-        excess = (length - body.lengths[bone] * body.height) / (variance + slack**2)
+        excess = (length - body.lengths[bone] * body.height) / (variance + _BONE_SLACK_M**2)
         store(plus(load(xyz[first]), give_first, excess), xyz[first])
         store(plus(load(xyz[second]), give_second, -excess), xyz[second])

@@ -9,7 +9,9 @@ from evpose.algebra import dot, load
 from evpose.follow import Follower
 from evpose.jit import Record, kernel
 
-S = np.array([8.0, 0.15, 1.0, 0.4, 1.0])
+_EVIDENCE_TO_SWAP = 0.35
+_CROSSED_MEMORY_S = 0.4
+_FACING_LOG_ODDS = 8.0
 
 # Knees and hands lie ahead of a body, and elbows and feet behind. Summed with these weights, the
 # joints' places across a view tell how far it faces that way. Fitted to motion capture.
@@ -29,18 +31,18 @@ class Sides:
     def weigh_facing(self, shapes: np.ndarray, step_s: float) -> None:
         """One view can hardly tell a front from a back, but the other sees the body's side."""
         for follower, doubt in zip(self._followers, _facing_doubts(shapes), strict=True):
-            follower.swapped += S[0] * doubt * step_s * follower.moving
+            follower.swapped += _FACING_LOG_ODDS * doubt * step_s * follower.moving
 
     def settle(self, crossed: float, step_s: float) -> tuple[bool, ...]:
         """Swap the sides in the views where that is due, and say which those are."""
         if crossed:
-            self._crossed += (S[2] * crossed - self._crossed / S[3]) * step_s
+            self._crossed += (crossed - self._crossed / _CROSSED_MEMORY_S) * step_s
         else:
             self._crossed = 0.0
         evidence = [
             follower.swapped if follower.following else -1e9 for follower in self._followers
         ]
-        best, best_score = self._choices[0], S[1]
+        best, best_score = self._choices[0], _EVIDENCE_TO_SWAP
         if max(self._crossed, 0) + sum(max(one, 0) for one in evidence) < best_score:
             return best
         for choice in self._choices[1:]:

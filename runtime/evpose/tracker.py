@@ -48,7 +48,7 @@ class Tracker:
         rate_hz: float = 100,
         *,
         size: Size | None = None,
-        height: float = 1.75,
+        height: float = 1.7,
         threads: int | None = None,
     ) -> None:
         if not _RATES_HZ[0] <= rate_hz <= _RATES_HZ[1]:

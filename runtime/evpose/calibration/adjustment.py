@@ -11,9 +11,13 @@ from scipy.spatial.transform import Rotation
 from evpose.rig import nearest_points
 from evpose.skeleton import BONES, MIRROR, TRUNK
 
-# The usual errors: of where two rays meet, of a bone's length, and of one view's distance.
-_MISS_M, _BONE_M, _DISTANCE = 0.025, 0.04, 0.04
-_SIDE_ROUNDS = 3
+# The head and the right-hand joints, and the usual angle by which their middles' rays miss.
+_MIDDLES = [0, 1, 3, 5, 7, 9, 11]
+_MISS_RADIANS = np.array([2.5, 3, 4, 3.5, 4.5, 5, 6]) / 1000
+_DISTANCE = 0.04
+# Bones count for little: their noise shrinks as the cameras part, which would drive them apart.
+_BONE_M = 0.25
+_SIDE_ROUNDS = 2
 
 
 def first_guess(xyz: np.ndarray) -> np.ndarray:
@@ -47,29 +51,32 @@ def matched_sides(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:
     )
 
 
-def reconstruct(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The joints in the first camera's axes, and the errors in units of their usual sizes."""
-    rays = xyz[0], _in_first_axes(pose, xyz[1])
-    near = nearest_points(*rays, pose[3:])
-    joints = (near[0] + near[1]) / 2
-    normal = np.cross(*rays)
-    misses = ((near[1] - near[0]) * normal).sum(axis=-1) / np.linalg.norm(normal, axis=-1)
-    bones = np.linalg.norm(joints[:, BONES[:, 0]] - joints[:, BONES[:, 1]], axis=-1)
-    ratios = [
-        (np.linalg.norm(met - origin, axis=-1) / np.linalg.norm(own, axis=-1))[:, TRUNK].mean(
-            axis=1
-        )
-        for met, origin, own in zip(near, (0, pose[3:]), xyz, strict=True)
-    ]
-    # In the scale of the views' own distances, so that shrinking the world gains nothing.
-    scale = np.mean(np.clip(ratios, 0.3, 3))
-    errors = np.column_stack(
-        [
-            misses / scale / _MISS_M,
-            (bones - np.median(bones, axis=0)) / scale / _BONE_M,
-            *((np.array(ratios) - 1) / _DISTANCE),
-        ]
+def ray_misses(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """How far the rays are from meeting, in usual errors.
+
+    They are the rays midway between left and right, which do not suffer when limbs are confused.
+    """
+    rays = np.stack([xyz[0], _in_first_axes(pose, xyz[1])])
+    rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
+    rays = (rays + rays[:, :, MIRROR])[:, :, _MIDDLES] / 2
+    normals = np.cross(pose[3:], rays)
+    return (
+        (normals[0] * rays[1]).sum(axis=-1)
+        / np.sqrt((normals**2).sum(axis=(0, -1)))
+        / _MISS_RADIANS
     )
+
+
+def reconstruct(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The joints in the first camera's axes, and all the errors in units of their usual sizes."""
+    near = nearest_points(xyz[0], _in_first_axes(pose, xyz[1]), pose[3:])
+    joints = (near[0] + near[1]) / 2
+    bones = np.linalg.norm(joints[:, BONES[:, 0]] - joints[:, BONES[:, 1]], axis=-1)
+    met = np.linalg.norm([near[0], near[1] - pose[3:]], axis=-1)
+    ratios = (met / np.linalg.norm(xyz, axis=-1))[..., TRUNK].mean(axis=-1)
+    # In the scale of the views' own distances, so that shrinking the world gains nothing.
+    stretches = (bones - np.median(bones, axis=0)) / ratios.clip(0.3, 3).mean()
+    errors = np.hstack([ray_misses(pose, xyz), stretches / _BONE_M, (ratios.T - 1) / _DISTANCE])
     return joints, np.nan_to_num(errors, nan=10)
 
 

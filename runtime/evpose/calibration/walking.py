@@ -16,17 +16,17 @@ from evpose.files import PathLike
 from evpose.replay import open_recordings
 from evpose.rig import Rig
 from evpose.rigfiles.parts import rigid
-from evpose.skeleton import TRUNK, stature
+from evpose.skeleton import TRUNK
 from evpose.sources import open_source
 
 _LEAST_S = 8
 _LEAST_PATH_SPREAD_M = 0.15
 _NARROWEST_DEG = 15
 _PARTS = 6
-_MOST_ANGLE_DEG, _MOST_BASELINE_SHARE = 0.9, 0.03
-_MOST_TYPICAL_ERROR = 1.0
+_MOST_ANGLE_DEG, _MOST_BASELINE_SHARE = 1.6, 0.035
+_MOST_TYPICAL_MISS = 2.5
 # What leaving parts out cannot show: the detector's own bias, and that of a stated height.
-_ANGLE_BIAS_DEG, _BASELINE_BIAS = 0.4, 0.015
+_ANGLE_BIAS_DEG, _BASELINE_BIAS = 0.8, 0.02
 _FOOT_MARKER_M = 0.05
 _ADVICE = "Record half a minute of one person walking all over the floor that both cameras see."
 
@@ -81,10 +81,13 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
             f"The person kept to one spot or one line, which leaves the rig open. {_ADVICE}"
         )
     pose = adjustment.adjust(adjustment.first_guess(xyz), xyz)
-    joints, errors = adjustment.reconstruct(pose, adjustment.matched_sides(pose, xyz))
+    joints, _ = adjustment.reconstruct(pose, adjustment.matched_sides(pose, xyz))
     middle = np.median(joints, axis=(0, 1))
     apart = Rotation.align_vectors([middle], [middle - pose[3:]])[0].magnitude()
-    if np.median(np.abs(errors)) > _MOST_TYPICAL_ERROR:
+    # If the views fit better an instant apart, then so are the clocks.
+    early, late = np.stack([xyz[0, 1:], xyz[1, :-1]]), np.stack([xyz[0, :-1], xyz[1, 1:]])
+    miss, *apart_in_time = (_typical_miss(pose, views) for views in (xyz, early, late))
+    if miss > min(_MOST_TYPICAL_MISS, *apart_in_time):
         raise RigError(
             "The two views do not show the same movement. Check that the cameras share a clock, "
             "that the lenses are right, and that only one person is in the room."
@@ -100,7 +103,7 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
             f"This walk fixes the rig only to {angle_deg:.1f}° and {baseline_share:.0%}. {_ADVICE}"
         )
 
-    scale = height / stature(joints)
+    scale = height / _head_height(joints)
     second = np.linalg.inv(rigid(Rotation.from_rotvec(pose[:3]).as_matrix(), scale * pose[3:]))
     cameras = tuple(
         replace(lens, world_to_camera=at)
@@ -109,6 +112,11 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
     return WalkFit(
         Rig(cameras).transformed(_floor_frame(scale * joints)), seconds, angle_deg, baseline_share
     )
+
+
+def _typical_miss(pose: np.ndarray, xyz: np.ndarray) -> float:
+    refitted = adjustment.adjust(pose, xyz, rounds=1)
+    return float(np.median(np.abs(adjustment.ray_misses(refitted, xyz))))
 
 
 def _uncertainty(pose: np.ndarray, xyz: np.ndarray) -> tuple[float, float]:
@@ -123,11 +131,17 @@ def _uncertainty(pose: np.ndarray, xyz: np.ndarray) -> tuple[float, float]:
                 degrees=True
             )
         )
-        baselines.append(np.log(np.linalg.norm(other[3:]) / stature(joints)))
+        baselines.append(np.log(np.linalg.norm(other[3:]) / _head_height(joints)))
     angle, baseline = (
         np.sqrt((_PARTS - 1) * np.var(values, axis=0).sum()) for values in (turns, baselines)
     )
     return float(np.hypot(angle, _ANGLE_BIAS_DEG)), float(np.hypot(baseline, _BASELINE_BIAS))
+
+
+def _head_height(joints: np.ndarray) -> float:
+    """Noise lengthens every bone, but leaves this as it is."""
+    *up, floor = _floor_frame(joints)[2]
+    return float(np.median(joints[:, 0] @ up + floor))
 
 
 def _floor_frame(joints: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ def app(
     rate: Annotated[float, Option(help="Poses a second.")] = 100,
     height: Annotated[
         float, Option(help="The person's height in metres. One camera takes its distances from it.")
-    ] = 1.75,
+    ] = 1.7,
     threads: Annotated[int | None, Option(help="Threads for the detector on a CPU.")] = None,
     size: common.SensorSize = None,
     unit: common.Unit = None,

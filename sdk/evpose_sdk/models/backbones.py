@@ -21,7 +21,7 @@ def nearest(centres: Tensor, points: Tensor, count: int) -> Tensor:
         closeness = centres.transpose(1, 2) @ points - 0.5 * (points * points).sum(1, keepdim=True)
         batch, _, size = map(int, points.shape)
         firsts = torch.arange(batch, device=points.device).view(-1, 1, 1) * size
-        return closeness.topk(min(count, size)).indices + firsts
+        return closeness.topk(min(count, size), sorted=False).indices + firsts
 
 
 def gather(features: Tensor, neighbours: Tensor) -> Tensor:
