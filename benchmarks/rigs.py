@@ -2,17 +2,14 @@
 
 import tempfile
 import time
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 import evpose
-from benchmarks.common import dhp19_rig, table, test_clips
+from benchmarks.common import dhp19_rig, table
 from evpose.calibration.walking import calibrate_recordings
 from evpose.rigfiles.parts import rigid, rotation_of
-from evpose_sdk.sim.sensor import Sensor
-from evpose_sdk.sim.trials import trials
 from tests import scenes
 
 
@@ -47,18 +44,14 @@ def set_ups(rig):
 
 def mistakes():
     wide = dhp19_rig()
-    rigs = {"DHP19": wide, "40°": scenes.rig_apart(40), "120°": scenes.rig_apart(120)}
+    rigs = {"DHP19": wide, "40°": scenes.rig_apart(40), "110°": scenes.rig_apart(110)}
     rigs |= {
         f"{baseline} m": scenes.rig_beside(wide.cameras[0], baseline)
         for baseline in (0.06, 0.15, 0.6)
     }
     for name, rig in rigs.items():
-        takes = [
-            take
-            for _, take in islice(
-                trials([clip[:200] for clip in test_clips()], rig, Sensor()), 0, None, 3
-            )
-        ]
+        takes = [scenes.walking_about(rig, seed, 3.5)[0] for seed in range(6)]
+        takes += [scenes.exercising(rig, seed, 3.5) for seed in range(6)]
         cells = []
         for given, word in set_ups(rig):
             refusals = list(

@@ -19,7 +19,7 @@ _VELOCITY_S = 0.03
 _HANDOVER_S = 0.15
 _DRIFT_FORGOTTEN_S = 0.08
 _DARK_FRESHNESS = 0.2
-_LARGEST_DRIFT_M = 0.35
+_DRIFT_GAIN, _LARGEST_DRIFT_M = 1.5, 0.5
 _MISFIT_CONFIDENCE = 0.5
 
 
@@ -92,18 +92,28 @@ class Body:
             dark = followers[other].moving and (
                 not follower.moving or freshness[camera] < _DARK_FRESHNESS * freshness[other]
             )
-            if _drift(self._state, camera, dark, step_s) > _LARGEST_DRIFT_M:
+            drift = _drift(self._state, self._views.joints, self._optics, camera, dark, step_s)
+            if drift > _LARGEST_DRIFT_M:
                 follower.drop()
 
 
 @kernel
-def _drift(body: Record, camera: int, dark: bool, step_s: float) -> float:
-    drift, trunk = body.drift[camera], 0.0
-    for joint, (x, y, z) in enumerate(body.velocity):
-        if dark:
-            drift[joint] += 1.5 * np.sqrt(x * x + y * y + z * z) * step_s
+def _drift(
+    body: Record, joints: np.ndarray, optics: np.ndarray, camera: int, dark: bool, step_s: float
+) -> float:
+    """A dark view's joints have gone about as far as the other view has seen them go."""
+    drift, anchors, other = body.drift[camera], body.anchors[camera], 1 - camera
+    metres = _DRIFT_GAIN * body.distances[other] / optics[other].matrix[1, 1]
+    for joint in range(JOINT_COUNT):
+        x, y = joints[other, joint].position
+        if dark and anchors[joint, 0]:
+            drift[joint] = max(
+                drift[joint], metres * np.hypot(x - anchors[joint, 0], y - anchors[joint, 1])
+            )
         else:
+            anchors[joint, 0], anchors[joint, 1] = x, y
             drift[joint] *= np.exp(-step_s / _DRIFT_FORGOTTEN_S)
+    trunk = 0.0
     for joint in TRUNK:
         trunk += drift[joint] / len(TRUNK)
     return trunk

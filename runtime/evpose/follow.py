@@ -31,9 +31,10 @@ _LOST_STANDING_AFTER_S = 5.0
 _STRANGER_GONE_S = 0.2
 #: Someone who was seen only briefly, or at the edge, is not held for longer than this.
 _UNHELD_AFTER_S = 0.6
-_BRIEF_S = 0.4
+_BRIEF_S = 0.1
 #: How long a stranger must be seen before they are followed, if the person followed so far is...
 _PATIENCE_S = {"nobody": 0.06, "walking": 0.3, "standing": 5.0}
+_SIDES_KEPT_S = 0.05
 _SIDES_MEMORY_S = 1.0
 _FACING_CAMERA_LOG_ODDS = 0.8
 
@@ -111,7 +112,9 @@ class Follower:
             own = distance < _ELSEWHERE * self._side + leeway
             if own and not (self._stranger and self._is_passing(self._stranger, pixels, distance)):
                 if self._aimed_at_own:
-                    if mirrored:
+                    # Where left and right come close, the past says little about which is which.
+                    self.swapped = max(self.swapped, -_SIDES_KEPT_S * abs(mirrored))
+                    if mirrored > 0:
                         pixels, errors, swapped = pixels[MIRROR], errors[MIRROR], -swapped
                     self._accept(pixels, errors, swapped, step_s)
                 return
@@ -229,8 +232,8 @@ def _apart(first: np.ndarray, second: np.ndarray) -> float:
 @fast_kernel
 def _compare(
     joints: np.ndarray, pixels: np.ndarray, errors: np.ndarray
-) -> tuple[float, float, bool]:
-    """How far a detection is from the memory, how far it may be, and whether it is mirrored."""
+) -> tuple[float, float, float]:
+    """How far a detection is from the memory, how far it may be, and its odds of being mirrored."""
     known = np.empty((JOINT_COUNT, 2))
     preference = leeway = 0.0
     for index, joint in enumerate(joints):
@@ -241,4 +244,4 @@ def _compare(
             preference += sign * (math.log(scale) + math.log1p((miss / scale) ** 2))
     for index in TRUNK:
         leeway += (joints[index].error + errors[index]) / len(TRUNK)
-    return _apart(known, pixels), leeway, preference > 0
+    return _apart(known, pixels), leeway, preference

@@ -41,12 +41,16 @@ BODY_DTYPE = np.dtype(
         ("length_weights", "f8", (len(BONES),)),
         # How far each view's joints may have gone since it last saw them, in metres.
         ("drift", "f8", (2, JOINT_COUNT)),
+        # Where the other view had them at that time, in pixels.
+        ("anchors", "f8", (2, JOINT_COUNT, 2)),
         # Log-odds that the views disagree about left and right.
         ("crossed", "f8"),
     ]
 )
 
 HEIGHT_SPREAD = 0.06
+_LIMB_PAIRS = np.array([[3, 4, 7, 8], [9, 10, 11, 12]])
+_OWN_JOINTS = np.tile(np.arange(JOINT_COUNT), (2, 1))
 
 # The rest are fitted to simulated people, on wide and narrow rigs.
 _ACROSS_GAIN, _ALONG_GAIN = 0.75, 1.4  # on the lifter's own errors
@@ -56,6 +60,7 @@ _HEIGHT_INDEPENDENT_S = 0.3
 _LONGEST_SMOOTHING_S, _HALF_SMOOTHING_M = 0.18, 0.08
 # The lifter's depths follow from the sides that it was given, so they count less against those.
 _DISAGREEMENT_DEPTH_GAIN = 9.0
+_LOG_ODDS_TO_EXCHANGE = 0.5
 _BONE_SLACK_M, _BONE_MEMORY_S = 0.02, 10.0
 
 
@@ -168,19 +173,45 @@ def _disagreement(
 
 
 @kernel
+def _breadth(shape: Record) -> float:
+    """How wide the shoulders and hips look, in heights."""
+    span = plus(load(shape.points[1]), load(shape.points[2]), -1.0)
+    span = plus(plus(span, load(shape.points[5]), 1.0), load(shape.points[6]), -1.0)
+    return abs(dot(span, load(shape.axes[0]))) / shape.height
+
+
+@kernel
+def _match(shapes: np.ndarray, centres: np.ndarray, body: Record, sources: np.ndarray) -> None:
+    """Set which of each view's joints to use. A side view may have one pair of limbs exchanged."""
+    side_on = int(_breadth(shapes[1]) < _breadth(shapes[0]))
+    crossed = np.empty(JOINT_COUNT)
+    for joint in range(JOINT_COUNT):
+        direct = _disagreement(shapes, centres, body, joint, joint)
+        mirrored = _disagreement(shapes, centres, body, joint, MIRROR[joint])
+        crossed[joint] = math.log((3 + direct) / (3 + mirrored))
+        body.crossed += crossed[joint]
+    for limbs in _LIMB_PAIRS:
+        odds = 0.0
+        for joint in limbs:
+            odds += crossed[joint]
+        for joint in limbs:
+            sources[side_on, joint] = MIRROR[joint] if odds > _LOG_ODDS_TO_EXCHANGE else joint
+
+
+@kernel
 def combine(shapes: np.ndarray, centres: np.ndarray, body: Record, variance: float) -> None:
     """Intersect the views' joints, each weighed by its errors. `variance` is the distance's."""
     both = body.distances[0] > 0 and body.distances[1] > 0
-    body.crossed = 0.0
+    body.crossed, sources = 0.0, _OWN_JOINTS.copy()
+    if both:
+        _match(shapes, centres, body, sources)
     for joint in range(JOINT_COUNT):
         information = spheroid((0.0, 0.0, 0.0), 0.0, 0.0)
         total = (0.0, 0.0, 0.0)
         for view in range(len(centres)):
-            distance = body.distances[view]
+            distance, own = body.distances[view], sources[view, joint]
             if distance > 0:
-                point, across, along = _sight(
-                    shapes[view], joint, distance, body.drift[view, joint]
-                )
+                point, across, along = _sight(shapes[view], own, distance, body.drift[view, joint])
                 trust = spheroid(unit(point), 1 / across, 1 / along)
                 information = matrix_sum(information, trust)
                 total = plus(total, times(trust, plus(point, load(centres[view]), 1.0)), 1.0)
@@ -190,10 +221,9 @@ def combine(shapes: np.ndarray, centres: np.ndarray, body: Record, variance: flo
             store(covariance[axis], body.covariance[joint, axis])
         squared = covariance[0][0] + covariance[1][1] + covariance[2][2]
         if both:
-            direct = _disagreement(shapes, centres, body, joint, joint)
-            mirrored = _disagreement(shapes, centres, body, joint, MIRROR[joint])
-            body.crossed += math.log((3 + direct) / (3 + mirrored))
-            squared *= (3 + direct) / 4
+            squared *= (
+                3 + _disagreement(shapes, centres, body, sources[0, joint], sources[1, joint])
+            ) / 4
         body.errors[joint] = math.sqrt(squared + variance)
 
 

@@ -10,7 +10,7 @@ from evpose.follow import Follower
 from evpose.jit import Record, kernel
 
 _EVIDENCE_TO_SWAP = 0.35
-_CROSSED_MEMORY_S = 0.4
+_CROSSED_GAIN, _CROSSED_MEMORY_S = 5.0, 0.05
 _FACING_LOG_ODDS = 8.0
 
 # Knees and hands lie ahead of a body, and elbows and feet behind. Summed with these weights, the
@@ -36,7 +36,7 @@ class Sides:
     def settle(self, crossed: float, step_s: float) -> tuple[bool, ...]:
         """Swap the sides in the views where that is due, and say which those are."""
         if crossed:
-            self._crossed += (crossed - self._crossed / _CROSSED_MEMORY_S) * step_s
+            self._crossed += (_CROSSED_GAIN * crossed - self._crossed / _CROSSED_MEMORY_S) * step_s
         else:
             self._crossed = 0.0
         evidence = [
