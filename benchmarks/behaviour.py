@@ -33,10 +33,14 @@ def rows():
             np.mean([pose.state == "held" for pose in poses[400:]]),
             scenes.errors_of(poses, take)[400:].mean(axis=1).max(),
         )
-        for poses, take in each(scenes.freezing, 60)
+        for poses, take in (*each(scenes.freezing, 60), *each(scenes.freezing, 10, scenes.NOISY))
     ]
     held, errors = np.array(frozen).T
-    yield "Someone who freezes for 60 s: `held`", f"{held.min():.1%}", "100%"
+    yield (
+        "Someone who freezes for 60 s, or for 10 s in that noise: `held`",
+        f"{held.min():.1%}",
+        "100%",
+    )
     yield "Their error", f"{1000 * errors.max():.0f} mm (mean {1000 * errors.mean():.0f})", "100 mm"
 
     found, lost = np.array([entry_and_exit_s(*run) for run in each(scenes.walking_through)]).T

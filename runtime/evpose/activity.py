@@ -10,8 +10,8 @@ from evpose.windows import FadingCounts
 
 _BLOCKS = 32  # along the sensor's shorter side
 _FADE_MS = 80.0
-_LEAST_EVENTS_A_PIXEL = 0.07
-_NOISE_DEVIATIONS = 4.0
+_LEAST_EVENTS_A_PIXEL = 0.03
+_NOISE_DEVIATIONS = 3.3
 # A block's floor is the level that it never falls below. Limbs come and go, and so raise none.
 _FLOOR_RISE_S, _FLOOR_FALL_S = 1.5, 0.12
 _FLOOR_MARGIN = 2.0

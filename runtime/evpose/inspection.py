@@ -81,7 +81,9 @@ class Inspector:
             self.rig_fits = fits
             return
         human = self._is_human(parallax)
-        better = not human or swapped_misfit < misfit - _CLEARLY_BETTER
+        # A rig that fits fairly well is given up only for one that fits twice as well.
+        beaten = misfit - _CLEARLY_BETTER if misfit > _FITS else misfit / 2 - _CLEARLY_BETTER / 2
+        better = not human or swapped_misfit < beaten
         if (
             better
             and self._is_human(swapped_parallax)

@@ -10,7 +10,7 @@ from evpose.skeleton import JOINT_COUNT
 SETTLING_US = 1_000_000
 SCORED_EVERY_US = 20_000
 
-_SHAPES = {"xyz": (JOINT_COUNT, 3), "pixels": (1, JOINT_COUNT, 2)}
+_SHAPES = {"xyz": (JOINT_COUNT, 3), "confidence": (JOINT_COUNT,), "pixels": (1, JOINT_COUNT, 2)}
 
 
 def newest_at(poses: Iterable[Pose], times_us: np.ndarray, field: str = "xyz") -> np.ndarray:
