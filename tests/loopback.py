@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from itertools import count
 
+import msgspec
 import numpy as np
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
@@ -19,6 +20,11 @@ from websockets.sync.client import connect
 from tests.support import ROOT
 
 PACKET_US = 2000
+_FIRST_MESSAGE = {
+    "type": "ViewerCameraMessage",
+    **{"wxyz": (1, 0, 0, 0), "fov": 1, "near": 0.1, "far": 99, "image_height": 9, "image_width": 9},
+    **{"position": (3, 0, 1), "look_at": (0, 0, 1), "up_direction": (0, 0, 1)},
+}
 
 
 def free_port():
@@ -50,6 +56,7 @@ def watching(url):
     with connect(
         url.replace("http", "ws"), subprotocols=[protocol], proxy=None, max_size=None
     ) as page:
+        page.send(msgspec.msgpack.encode(_FIRST_MESSAGE))
         threading.Thread(target=drain, daemon=True).start()
         yield
 

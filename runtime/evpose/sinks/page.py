@@ -16,7 +16,6 @@ _PICTURE_HEIGHT = 300
 
 
 def _show(parent: Connection, cameras: Sequence[Camera], host: str, port: int) -> None:
-    os.nice(19)
     # Viser announces itself on standard output, and the parent says it better.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     with needing_extra("view", "--view"):
@@ -50,6 +49,7 @@ def _show(parent: Connection, cameras: Sequence[Camera], host: str, port: int) -
         for i, blank in enumerate(blanks)
     ]
     parent.send(f"http://{host}:{server.get_port()}")
+    os.nice(19)
 
     while not parent.poll(0 if server.get_clients() else 0.1):
         if not server.get_clients():

@@ -25,6 +25,8 @@ class Viewer(Sink):
         self._child = Child("evpose.sinks.page", cameras, host, port)
         try:
             self.url: str = self._child.receive(_STARTING_S)
+            if not self.url:
+                raise EvposeError(f"The view did not start at {host}:{port}. Check --view-at.")
         except EvposeError:
             self._child.close()
             raise

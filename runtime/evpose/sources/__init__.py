@@ -69,7 +69,7 @@ def open_source(
     unit: str | None = None,
     columns: str | None = None,
     likely_size: Size | None = None,
-    chunk_bytes: int = 1 << 17,
+    chunk_bytes: int = 1 << 18,
 ) -> Source:
     """Open a recording. `file#stream` picks one of its streams, channels or topics.
 

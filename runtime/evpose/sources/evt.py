@@ -1,6 +1,7 @@
 """Prophesee's encodings, and libcaer's relative of them. `states` carries over between chunks."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from evpose.events import EVENT_DTYPE
 from evpose.jit import Record, int64, kernel
@@ -25,11 +26,6 @@ def _bit_count(mask: int) -> int:
     mask -= mask >> 1 & 0x55555555
     mask = (mask & 0x33333333) + (mask >> 2 & 0x33333333)
     return ((mask + (mask >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24 & 0xFF
-
-
-@kernel
-def _lowest_bit(mask: int) -> int:
-    return _bit_count((mask & -mask) - 1)
 
 
 @kernel
@@ -67,7 +63,7 @@ def decode_evt21(halves: np.ndarray, states: np.ndarray, upper: int) -> np.ndarr
         if word >> 28 == 8:
             time = set_time_high(state, word & 0xFFFFFFF, 28) << 6
         while mask and word >> 28 < 2 and state.started:
-            x = (word >> 11 & 2047) + _lowest_bit(mask)
+            x = (word >> 11 & 2047) + trailing_zeros(mask)
             put(events, count, time | word >> 22 & 63, x, word & 2047, word >> 28)
             count, mask = count + 1, mask & (mask - 1)
     return events[:count]
@@ -102,7 +98,7 @@ def decode_evt3(words: np.ndarray, states: np.ndarray) -> np.ndarray:
             else:
                 mask = value if kind == 4 else value & 255
                 while mask:
-                    put(events, count, high | low, base + _lowest_bit(mask), y, p)
+                    put(events, count, high | low, base + trailing_zeros(mask), y, p)
                     count, mask = count + started, mask & (mask - 1)
                 base += 12 if kind == 4 else 8
     state.low, state.line, state.base, state.p = low, y, base, p
@@ -130,7 +126,7 @@ def decode_libcaer_compressed(words: np.ndarray, states: np.ndarray, base_us: in
         elif kind == 5:
             mask = value & 255
             while mask:
-                put(events, count, t, state.line, state.base + _lowest_bit(mask), state.p)
+                put(events, count, t, state.line, state.base + trailing_zeros(mask), state.p)
                 count, mask = count + 1, mask & (mask - 1)
             state.base += 8
     return events[:count]
@@ -139,8 +135,13 @@ def decode_libcaer_compressed(words: np.ndarray, states: np.ndarray, base_us: in
 @kernel
 def decode_dat(records: np.ndarray, states: np.ndarray) -> np.ndarray:
     events, state = np.empty(len(records), EVENT_DTYPE), states[0]
+    base, previous = state.wraps << 32, state.high
     for index in range(len(records)):
         record = records[index]
-        t = set_time_high(state, record & 0xFFFFFFFF, 32)
-        put(events, index, t, record >> 32 & 16383, record >> 46 & 16383, record >> 60 & 1)
+        t = record & 0xFFFFFFFF
+        if previous - t >= 1 << 31:
+            base += 1 << 32
+        put(events, index, base + t, record >> 32 & 16383, record >> 46 & 16383, record >> 60 & 1)
+        previous = t
+    state.wraps, state.high = base >> 32, previous
     return events
