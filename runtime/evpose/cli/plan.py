@@ -8,8 +8,8 @@ from evpose.rig import Rig
 _COLUMNS, _ROWS = 61, 15
 # Measured by benchmarks/accuracy.py at this distance: the baseline in metres, and the error in mm.
 _MEASURED_AT_M = 3.5
-_BASELINES_M = (0.06, 0.15, 0.3, 0.6, 1.2, 2.4, 4.0)
-_ERRORS_MM = (250, 200, 150, 100, 70, 55, 45)
+_BASELINES_M = (0.06, 0.15, 0.6, 1.5, 4.0)
+_ERRORS_MM = (130, 106, 93, 70, 59)
 
 
 def describe(rig: Rig) -> str:
