@@ -107,7 +107,7 @@ def check_size(size: Size) -> Size:
 def check_events(events: np.ndarray, size: Size, not_before_us: int | None, origin: str) -> int:
     """Raise unless the events lie on the sensor and, given a time, run forwards from it.
 
-    Returns the newest time.
+    Returns the newest time, if it was given one.
     """
     ordered = not_before_us is not None
     index, previous = _first_bad_event(events, *size, not_before_us or 0, ordered)
@@ -138,9 +138,11 @@ def _first_bad_event(
 ) -> tuple[int, int]:
     for index in range(len(events)):
         event = events[index]
-        if event.x >= width or event.y >= height or event.p > 1:
+        # One test of the sign does for all three ranges.
+        if (width - 1 - event.x | height - 1 - event.y | 1 - event.p) < 0:
             return index, newest
-        if ordered and (event.t < newest - LATEST_EVENT_US or event.t > MAX_TIME_US):
-            return index, newest
-        newest = max(newest, event.t)
+        if ordered:
+            if event.t < newest - LATEST_EVENT_US or event.t > MAX_TIME_US:
+                return index, newest
+            newest = max(newest, event.t)
     return -1, newest
