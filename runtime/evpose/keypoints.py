@@ -98,8 +98,9 @@ def _peak_of(logits: np.ndarray) -> tuple[float, float]:
     near = near_mass = first = second = mass = 0.0
     for index in range(len(logits)):
         weight, offset = math.exp(logits[index] - logits[best]), index - best
-        # Squared weights single out the peak, and still move smoothly with the logits.
-        near, near_mass = near + weight**4 * offset, near_mass + weight**4
+        # Powers of the weights single out the peak from long tails, and still move smoothly.
+        weight *= weight
+        near, near_mass = near + weight**2 * offset, near_mass + weight**2
         first, second, mass = first + weight * offset, second + weight * offset**2, mass + weight
     shift = near / near_mass
     return best + shift, (second - 2 * shift * first) / mass + shift**2
@@ -116,7 +117,7 @@ def _decode_bins(x_logits: np.ndarray, y_logits: np.ndarray, detections: np.ndar
             y, y_variance = _peak_of(y_logits[view, joint])
             detection.joints[joint, 0] = (x + 0.5) / width
             detection.joints[joint, 1] = (y + 0.5) / height
-            error = math.sqrt(max(x_variance + y_variance - 2 * SIMDR_SIGMA**2, 4.0)) / width
+            error = math.sqrt(max(x_variance + y_variance - SIMDR_SIGMA**2, 4.0)) / width
             detection.errors[joint] = error
             total += error / JOINT_COUNT
         # SimDR has no output for an empty room, but its curves are flat there.
