@@ -34,8 +34,8 @@ class Body:
         self.inspector = Inspector(optics, views.followers)
         self._seen = np.zeros(len(optics), bool)
         self._seen_before: list[bool] = []
-        # Rows: where the joints were, and what is left of the jump when a view came or went.
-        self._trail = np.zeros((2, JOINT_COUNT, 3))
+        # Where the joints were, what is left of a change of views' jump, and rough velocities.
+        self._trail = np.zeros((3, JOINT_COUNT, 3))
 
     def step(self, step_s: float, done: StageListener) -> tuple[np.ndarray, ...]:
         """Return xyz, velocity, confidence and pixels. Some view must be following someone."""
@@ -131,19 +131,22 @@ def _carry_on(
     confidence: np.ndarray,
 ) -> None:
     """Differentiate, and spread over time the jump that a change of views would cause."""
-    previous, jump, speeds = trail[0], trail[1], body.velocity
+    previous, jump, rough, speeds = trail[0], trail[1], trail[2], body.velocity
     kept, follow = np.exp(-step_s / _HANDOVER_S), 1 - np.exp(-step_s / _VELOCITY_S)
     for joint in range(JOINT_COUNT):
         for axis in range(3):
             place = body.xyz[joint, axis]
             if restart:
-                previous[joint, axis], jump[joint, axis], speeds[joint, axis] = place, 0, 0
+                previous[joint, axis] = place
+                jump[joint, axis] = rough[joint, axis] = speeds[joint, axis] = 0
             elif changed:
                 jump[joint, axis] = previous[joint, axis] + speeds[joint, axis] * step_s - place
             jump[joint, axis] *= kept
             place += jump[joint, axis]
             moved = (place - previous[joint, axis]) / step_s
-            speeds[joint, axis] += (moved - speeds[joint, axis]) * follow
+            # Smoothed twice, since differences magnify the jitter from pose to pose.
+            rough[joint, axis] += (moved - rough[joint, axis]) * follow
+            speeds[joint, axis] += (rough[joint, axis] - speeds[joint, axis]) * follow
             xyz[joint, axis] = previous[joint, axis] = place
             velocity[joint, axis] = speeds[joint, axis]
         confidence[joint] = HALF_CONFIDENCE_M / (HALF_CONFIDENCE_M + body.errors[joint])
