@@ -1,1 +1,1 @@
-"""Every figure in the docs. `python -m benchmarks --help` lists them."""
+"""The docs' figures, except those of training runs. `python -m benchmarks --help` lists them."""

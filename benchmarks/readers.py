@@ -31,7 +31,7 @@ def with_faery(path):
 
 
 def with_numpy(path):
-    """No library reads AEDAT 2.0 faster than array operations do."""
+    """AEDAT 2.0 with plain array operations."""
     offset = len(writers.aedat2_file([]))
     address, t = np.fromfile(path, ">u4", offset=offset).reshape(-1, 2).T
     kept = address & (1 << 31 | 1 << 10) == 0
@@ -163,7 +163,8 @@ def output_rows(folder):
 def main():
     with tempfile.TemporaryDirectory() as name:
         table(
-            ["Format", "evpose, M events a second", "The fastest library"], reader_rows(Path(name))
+            ["Format", "evpose, M events a second", "The fastest library tried"],
+            reader_rows(Path(name)),
         )
         table(
             ["An EVT3 file of, MB", "Seconds, with start-up", "Most memory, MB"],

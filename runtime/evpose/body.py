@@ -34,8 +34,8 @@ class Body:
         self.inspector = Inspector(optics, views.followers)
         self._seen = np.zeros(len(optics), bool)
         self._seen_before: list[bool] = []
-        # Where the joints were, what is left of a change of views' jump, and rough velocities.
-        self._trail = np.zeros((3, JOINT_COUNT, 3))
+        # Where the joints were, what is left of a change of views' jump, and two velocities.
+        self._trail = np.zeros((4, JOINT_COUNT, 3))
 
     def step(self, step_s: float, done: StageListener) -> tuple[np.ndarray, ...]:
         """Return xyz, velocity, confidence and pixels. Some view must be following someone."""
@@ -131,7 +131,7 @@ def _carry_on(
     confidence: np.ndarray,
 ) -> None:
     """Differentiate, and spread over time the jump that a change of views would cause."""
-    previous, jump, rough, speeds = trail[0], trail[1], trail[2], body.velocity
+    previous, jump, rough, speeds = trail[0], trail[1], trail[2], trail[3]
     kept, follow = np.exp(-step_s / _HANDOVER_S), 1 - np.exp(-step_s / _VELOCITY_S)
     for joint in range(JOINT_COUNT):
         for axis in range(3):

@@ -29,7 +29,6 @@ from evpose.skeleton import BONES, JOINT_COUNT, MIRROR
 BODY_DTYPE = np.dtype(
     [
         ("xyz", "f8", (JOINT_COUNT, 3)),
-        ("velocity", "f8", (JOINT_COUNT, 3)),
         ("covariance", "f8", (JOINT_COUNT, 3, 3)),
         ("errors", "f8", (JOINT_COUNT,)),
         ("distances", "f8", (2,)),
@@ -49,6 +48,8 @@ BODY_DTYPE = np.dtype(
 )
 
 HEIGHT_SPREAD = 0.06
+#: Weights for how far the left shoulder and hip lie to the right of their counterparts.
+LEFTWARDS = np.array([0.0, -7, 7, 0, 0, -7, 7, 0, 0, 0, 0, 0, 0])
 _LIMB_PAIRS = np.array([[3, 4, 7, 8], [9, 10, 11, 12]])
 _OWN_JOINTS = np.tile(np.arange(JOINT_COUNT), (2, 1))
 
@@ -173,17 +174,18 @@ def _disagreement(
 
 
 @kernel
-def _breadth(shape: Record) -> float:
-    """How wide the shoulders and hips look, in heights."""
-    span = plus(load(shape.points[1]), load(shape.points[2]), -1.0)
-    span = plus(plus(span, load(shape.points[5]), 1.0), load(shape.points[6]), -1.0)
-    return abs(dot(span, load(shape.axes[0]))) / shape.height
+def across_view(shape: Record, weights: np.ndarray) -> float:
+    """A weighted sum of the joints' places from left to right, in heights, kept within ±1."""
+    total = 0.0
+    for joint, weight in enumerate(weights):
+        total += weight * dot(load(shape.points[joint]), load(shape.axes[0]))
+    return math.tanh(total / shape.height)
 
 
 @kernel
 def _match(shapes: np.ndarray, centres: np.ndarray, body: Record, sources: np.ndarray) -> None:
     """Set which of each view's joints to use. A side view may have one pair of limbs exchanged."""
-    side_on = int(_breadth(shapes[1]) < _breadth(shapes[0]))
+    side_on = int(abs(across_view(shapes[1], LEFTWARDS)) < abs(across_view(shapes[0], LEFTWARDS)))
     crossed = np.empty(JOINT_COUNT)
     for joint in range(JOINT_COUNT):
         direct = _disagreement(shapes, centres, body, joint, joint)

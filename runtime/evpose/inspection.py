@@ -97,15 +97,13 @@ class Inspector:
             raise RigError(
                 f"The person would be {self._baseline / parallax:.2g} m tall, so the rig's "
                 "lengths are in the wrong unit. Load it with unit='mm' (--unit mm), 'cm', or the "
-                "metres in one "
-                "unit."
+                "metres in one unit."
             )
         if misfit > _DOES_NOT_FIT or not human:
             raise RigError(
                 "The rig does not fit what the cameras see. Check that it is their calibration, "
                 "that neither has moved since, that their clocks agree, and that both see the "
-                "same "
-                "person."
+                "same person."
             )
         self._verified = misfit < _FITS or self._count >= _LOOKS_ON_TRIAL
 

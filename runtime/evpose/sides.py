@@ -1,12 +1,12 @@
 """Settles which side of the body is its left, from the past and from both views together."""
 
-import math
 from itertools import product
 
 import numpy as np
 
 from evpose.algebra import dot, load
 from evpose.follow import Follower
+from evpose.fuse import LEFTWARDS, across_view
 from evpose.jit import Record, kernel
 
 _EVIDENCE_TO_SWAP = 0.35
@@ -16,7 +16,6 @@ _FACING_LOG_ODDS = 8.0
 # Knees and hands lie ahead of a body, and elbows and feet behind. Summed with these weights, the
 # joints' places across a view tell how far it faces that way. Fitted to motion capture.
 _AHEAD = np.array([6.5, -4.0, -4.0, -5.1, -5.1, -1.8, -1.8, 5.4, 5.4, 3.9, 3.9, -1.65, -1.65])
-_LEFTWARDS = np.array([0.0, -7, 7, 0, 0, -7, 7, 0, 0, 0, 0, 0, 0])
 _NARROW_SINE = 0.4
 
 
@@ -58,20 +57,12 @@ class Sides:
 
 
 @kernel
-def _across(shape: Record, weights: np.ndarray) -> float:
-    total = 0.0
-    for joint, weight in enumerate(weights):
-        total += weight * dot(load(shape.points[joint]), load(shape.axes[0]))
-    return math.tanh(total / shape.height)
-
-
-@kernel
 def _facing_doubt(own: Record, other: Record) -> float:
     """Above zero if the body faces away while its left is to the right, or the reverse."""
     right = load(other.axes[0])
     cosine, sine = dot(right, load(own.axes[0])), dot(right, load(own.axes[2]))
-    beyond = _across(other, _AHEAD) - cosine * _across(own, _AHEAD)
-    return sine * beyond / (sine**2 + _NARROW_SINE**2) * _across(own, _LEFTWARDS)
+    beyond = across_view(other, _AHEAD) - cosine * across_view(own, _AHEAD)
+    return sine * beyond / (sine**2 + _NARROW_SINE**2) * across_view(own, LEFTWARDS)
 
 
 @kernel
