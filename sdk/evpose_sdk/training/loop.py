@@ -80,6 +80,8 @@ def train(config: Config) -> Model:
                     error = mean_error(run.result, validation, config.batch_size)
                     run.save(error)
                     report.validated(run.step, error, run.model.error_unit)
+        # If the wrapper outlived the process group, freeing both could deadlock on the GIL.
+        del network
     return run.result
 
 
