@@ -54,6 +54,29 @@ def dress(motion: np.ndarray, rng: Random, faint: bool = True) -> Capsules:
     return assemble(parts, body.heading(motion))
 
 
+def long_garment(motion: np.ndarray, rng: Random) -> Capsules:
+    """A dress, a coat or a long shirt, which hangs in folds that the thighs push about."""
+    cloth = random_surface(rng, random_level(rng), 0.4)
+    cloth["shading"] *= rng.uniform(0, 0.5)
+    pelvis, spine, neck = (motion[:, joint] for joint in (body.PELVIS, body.SPINE, body.NECK))
+    up = unit(neck - pelvis)
+    forward = unit(np.cross(motion[:, body.HIPS[0]] - motion[:, body.HIPS[1]], up))
+    left = np.cross(up, forward)
+    girth, flare, length = rng.uniform(0.1, 0.135), rng.uniform(0.04, 0.12), rng.uniform(0.3, 1.1)
+    neckline = neck + (spine - neck) * rng.uniform(0.4, 0.9)
+    parts: list[Part] = []
+    for side, hip, knee in zip((left, -left), body.HIPS, body.KNEES, strict=True):
+        waist = spine + 0.035 * side
+        parts.append((neckline + 0.05 * side, pelvis + 0.04 * side, 0.9 * girth, girth, cloth))
+        # Cloth hangs down as much as it follows the thigh.
+        thigh = 0.7 * (motion[:, knee] - motion[:, hip]) + [0, 0, -0.3 * 0.42]
+        for angle in np.linspace(-1.9, 1.9, 5):
+            outwards = np.cos(angle) * side + np.sin(angle) * forward
+            hem = motion[:, hip] + length * thigh + flare * outwards
+            parts.append((waist + 0.02 * outwards, hem, 0.85 * girth, 0.055, cloth))
+    return assemble(parts, body.heading(motion))
+
+
 def _beneath_the_markers(motion: np.ndarray, depth: float) -> np.ndarray:
     """Real markers sit on the outer side of a limb, so the flesh lies inside of them."""
     left = unit(motion[:, body.SHOULDERS[0]] - motion[:, body.SHOULDERS[1]])

@@ -12,12 +12,13 @@ _REACH = 3
 
 @dataclass(frozen=True)
 class Snapshots:
-    """Each period shows only its newest edges, blurred, as events at any time within it."""
+    """Each period shows only its newest edges, blurred, as events spread over a period."""
 
     period_us: int = 100_000
     overlap: int = 20  #: an edge is forgotten once so many pixels near it have fired
     floor: float = 0.2  #: what is fainter than this, after the blur, is lost
     gain: float = 8.0  #: the events that a pixel of full brightness gives
+    delay: float = 0.5  #: in periods. At one half, events are as often early as late.
 
     def redraw(
         self, packed: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
@@ -28,7 +29,7 @@ class Snapshots:
         for part in np.split(packed, np.flatnonzero(np.diff(periods)) + 1) if len(packed) else []:
             addresses, brightness = _picture(part, shape, self.overlap, self.floor)
             addresses = np.repeat(addresses, rng.poisson(self.gain * brightness))
-            start_us = (part[0] >> T_SHIFT) // self.period_us * self.period_us
+            start_us = round(((part[0] >> T_SHIFT) // self.period_us + self.delay) * self.period_us)
             t = start_us + rng.integers(0, self.period_us, len(addresses))
             redrawn.append(t << T_SHIFT | addresses | rng.integers(0, 2, len(addresses)))
         return np.concatenate(redrawn)

@@ -7,7 +7,7 @@ from evpose.camera import Camera
 from evpose.recording import LabelledRecording
 from evpose_sdk.sim import motion as body
 from evpose_sdk.sim import props
-from evpose_sdk.sim.figure import dress
+from evpose_sdk.sim.figure import dress, long_garment
 from evpose_sdk.sim.mocap import MotionLibrary
 from evpose_sdk.sim.motion import RATE_HZ
 from evpose_sdk.sim.procedural import perform, random_motion, walk
@@ -58,6 +58,8 @@ def occupied_room(
     motion = body.placed(motion, np.array([0, aside]), facing - body.heading(motion).mean())
 
     scene = Scene.of(motion, rng, faint=rng.random() < 0.7)
+    if rng.random() < 0.18:
+        scene.things.append(long_garment(motion, rng))
     for _ in range(rng.choice(3, p=[0.45, 0.35, 0.2])):
         scene.things.append(props.shadow(motion, np.array([-1.0, 0, 0]), rng))
     if rng.random() < 0.07:
@@ -129,4 +131,5 @@ def _random_snapshots(rng: Random) -> Snapshots:
         overlap=int(rng.integers(10, 36)),
         floor=rng.uniform(0.05, 0.36),
         gain=log_uniform(rng, 3, 16),
+        delay=rng.uniform(0.25, 0.9),
     )
