@@ -8,7 +8,7 @@ import numpy as np
 from evpose.errors import SourceError
 from evpose.files import PathLike, read_npz
 from evpose_sdk.sim.bvh import read_bvh
-from evpose_sdk.sim.motion import BODY_JOINTS, RATE_HZ, at_frames
+from evpose_sdk.sim.motion import BODY_JOINTS, PELVIS, RATE_HZ, at_frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +26,18 @@ class MotionLibrary:
         lengths = np.array([len(clip) for clip in clips])
         _, subject = np.unique(subjects, return_inverse=True)
         weights = lengths / np.sqrt(np.bincount(subject, lengths))[subject]
+        # Motion capture is mostly made on the spot, whereas people near robots mostly walk.
+        weights *= [1 + 2 * min(_speed(clip), 1) for clip in clips]
         return cls(clips, actions, weights / weights.sum())
 
     def choose(self, rng: np.random.Generator) -> np.ndarray:
         return self.clips[rng.choice(len(self.clips), p=self.chances)]
+
+
+def _speed(clip: np.ndarray) -> float:
+    """Metres a second over the floor, without the sway within a step."""
+    strides = np.diff(clip[:: RATE_HZ // 2, PELVIS, :2], axis=0)
+    return float(np.linalg.norm(strides, axis=1).sum() * RATE_HZ / len(clip))
 
 
 def _resampled(clip: np.ndarray, rate_hz: float) -> np.ndarray:

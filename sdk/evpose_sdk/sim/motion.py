@@ -83,3 +83,21 @@ def with_other_build(motion: np.ndarray, rng: np.random.Generator) -> np.ndarray
     legs = scales[KNEES] = scales[ANKLES] = rng.uniform(0.88, 1.06)
     rebuilt = from_bones(motion[:, PELVIS] * legs, to_bones(motion) * scales[:, None])
     return rebuilt * rng.uniform(0.88, 1.1)
+
+
+def blended(motion: np.ndarray, other: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Some limbs move as in `other`, or between the two: walking while waving, say, or stooped."""
+    other = at_frames(other, np.arange(len(motion)))
+    own, borrowed = to_bones(motion), to_bones(other)
+    turn = np.exp(1j * (heading(motion) - heading(other)))[:, None]
+    level = (borrowed[..., 0] + 1j * borrowed[..., 1]) * turn
+    borrowed[..., 0], borrowed[..., 1] = level.real, level.imag
+    shares = np.zeros((len(PARENTS), 1))
+    for arm in np.stack([ELBOWS, WRISTS, FINGERS], axis=1):
+        shares[arm] = np.clip(rng.uniform(-0.3, 1.8), 0, 1)
+    shares[[SPINE, NECK, HEAD, HEAD_TOP]] = rng.random()
+    shares[[*KNEES, *ANKLES]] = rng.uniform(0, 0.4)
+    directions = unit((1 - shares) * unit(own) + shares * unit(borrowed))
+    mixed = from_bones(motion[:, PELVIS], directions * np.linalg.norm(own, axis=-1, keepdims=True))
+    mixed[..., 2] += (motion[:, ANKLES, 2].min(axis=1) - mixed[:, ANKLES, 2].min(axis=1))[:, None]
+    return mixed

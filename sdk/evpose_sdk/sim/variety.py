@@ -41,12 +41,16 @@ def occupied_room(
     library: MotionLibrary | None,
     seconds: float,
     rng: Random,
-    captured_share: float = 0.62,
+    captured_share: float = 0.66,
 ) -> Scene:
     captured = library is not None and rng.random() < captured_share
     motion = (
         _excerpt(library, seconds, rng) if library and captured else random_motion(seconds, rng)
     )
+    if library and captured and rng.random() < 0.35:
+        made_up = rng.random() < 0.4
+        other = random_motion(seconds, rng) if made_up else _excerpt(library, seconds, rng)
+        motion = body.blended(motion, other, rng)
     if not captured or rng.random() < 0.6:
         motion = body.with_other_build(motion, rng)
     if rng.random() < 0.12:
@@ -73,10 +77,10 @@ def occupied_room(
 
 
 def _excerpt(library: MotionLibrary, seconds: float, rng: Random) -> np.ndarray:
-    clip, speed = library.choose(rng), log_uniform(rng, 0.65, 1.25)
+    clip, speed = library.choose(rng), log_uniform(rng, 0.65, 1.3)
     length = min(seconds * RATE_HZ * speed, len(clip) - 1)
     frames = rng.uniform(0, len(clip) - 1 - length) + np.arange(0, length, speed)
-    return body.at_frames(clip, frames)
+    return body.at_frames(clip, frames[::-1] if rng.random() < 0.1 else frames)
 
 
 def _with_a_pause(motion: np.ndarray, rng: Random) -> np.ndarray:
