@@ -34,7 +34,9 @@ def rows(folder):
                 yield (
                     name,
                     backend,
-                    reference.compare(Engines(Bundle.load(path), backend, None).get("detector", 2)),
+                    reference.compare(
+                        Engines(Bundle.load(path), backend, None).detectors_for(2)[0]
+                    ),
                 )
             except EvposeError as error:
                 yield name, backend, f"not run: {error}"
@@ -42,4 +44,4 @@ def rows(folder):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        table(["Model", "Back end", "Two views, with copies"], rows(Path(folder)))
+        table(["Model", "Back end", "Each view, with copies"], rows(Path(folder)))

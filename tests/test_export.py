@@ -13,6 +13,7 @@ from evpose.engines import open_engine
 from evpose.scoring import mean_error_mm
 from evpose_export import detectors
 from evpose_export.exporter import export
+from evpose_export.factor import factored
 from evpose_sdk import build_model, save_checkpoint
 from evpose_sdk.samples import cut_samples
 from tests import scenes
@@ -56,12 +57,28 @@ def test_a_point_models_graph_is_pytorchs_and_runs_in_the_tracker(tmp_path, rig,
     (path,) = export(checkpoint, precision="fp32", verify=False)
     inputs = cut_samples(take[0], model.spec, np.random.default_rng(0))["input"][20:22]
     inputs[1, 1:3] = 0
-    engine = open_engine(Bundle.load(path).read(Graph("detector", "cpu", 2, "fp32")), "cpu", 1)
-    engine.inputs[0][:] = inputs
-    for found, expected in zip(engine.run(), model.infer(inputs), strict=True):
-        np.testing.assert_allclose(found, expected, atol=2e-3 * np.abs(expected).max())
-    tracker = evpose.Tracker(rig, path, rate_hz=50, threads=1)
+    bundle, expected = Bundle.load(path), model.infer(inputs)
+    for graph in (Graph("detector", "cpu", 1, "fp32", True), Graph("detector", "gpu", 2, "fp32")):
+        engine = open_engine(bundle.read(graph), "cpu", 1)
+        engine.inputs[0][:] = inputs[-graph.views :]
+        for found, true in zip(engine.run(), expected, strict=True):
+            np.testing.assert_allclose(found, true[-graph.views :], atol=2e-3 * np.abs(true).max())
+    tracker = evpose.Tracker(rig, path, rate_hz=50)
     assert len(list(evpose.track(tracker, *(r.events[r.events["t"] < 65_000] for r in take)))) == 3
+
+
+def test_a_factored_layer_is_the_nearer_to_the_whole_one_the_higher_its_rank(take):
+    torch.manual_seed(0)
+    model = build_model("pointnet").eval()
+    inputs = cut_samples(take[0], model.spec, np.random.default_rng(0))["input"]
+    true = model.infer(inputs[-1:])[0]
+    low, high, full = (
+        np.abs(
+            factored(model, model.widest_layer, rank, inputs[10:30:5]).infer(inputs[-1:])[0] - true
+        )
+        for rank in (4, 96, 1024)
+    )
+    assert full.max() < 1e-5 and full.mean() < high.mean() < low.mean() / 3
 
 
 @needs_tensorrt

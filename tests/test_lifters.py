@@ -5,12 +5,15 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from evpose import EvposeError, lift
+from evpose import EvposeError, cues, lift
 from evpose.engines import open_engine
+from evpose.skeleton import MIRROR, TRUNK
 from evpose.smoothing import JOINT_DTYPE
 from evpose_export.lifters import streaming_graphs
 from evpose_sdk import build_model
 from evpose_sdk.datasets.human36m import read_videopose3d
+from evpose_sdk.datasets.track_samples import cut_sequence, mirrored
+from evpose_sdk.datasets.tracks import SIGHTING_DTYPE, Track
 from evpose_sdk.evaluation.lifters import aligned
 from tests import scenes
 from tests.support import run
@@ -25,29 +28,63 @@ def random_lifter(**options):
     return model
 
 
-@pytest.mark.parametrize("options", [{}, {"graph": False}, {"taps": 1}])
+@pytest.mark.parametrize("options", [{}, {"stereo": False}, {"graph": False}, {"taps": 1}])
 @pytest.mark.parametrize("repeats", [1, 4])
 def test_streaming_equals_the_whole_sequence_at_any_rate(rig, take, options, repeats):
     model = random_lifter(**options)
     graph = next(
-        content for graph, content in streaming_graphs(model, print).items() if graph.views == 1
+        content for graph, content in streaming_graphs(model, print).items() if graph.views == 2
     )
     engine, step_s = open_engine(graph, "cpu", 1), 0.02 / repeats
-    lifter = lift.StreamingLifter(model.spec, engine, rig.cameras[0].optics, step_s)
-    joints, inputs, streamed = np.zeros((1, 13), JOINT_DTYPE), [], []
-    for pixels in take[0].joints_px[: 60 * repeats]:
+    optics = np.concatenate([camera.optics for camera in rig.cameras])
+    lifter = lift.StreamingLifter(model.spec, engine, optics, step_s)
+    joints, inputs, streamed = np.zeros((2, 13), JOINT_DTYPE), [], []
+    for pixels in np.stack([one.joints_px for one in take], axis=1)[: 60 * repeats]:
         joints["position"], joints["error"] = pixels, 3
-        lifter.step(joints, np.array([True]), step_s)
+        lifter.step(joints, (True, True), (True, True), step_s)
         inputs.append(engine.inputs[0].copy())
         streamed.append(engine.run()[0].copy())
     (whole,) = model.infer(np.stack(inputs[::repeats], axis=1))
-    np.testing.assert_allclose(np.stack(streamed[::repeats], axis=1), whole, atol=1e-4)
+    np.testing.assert_allclose(np.stack(streamed[::repeats][2::3], axis=1), whole, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_exact_keypoints_give_the_true_depths_as_cues(seed):
+    rng = np.random.default_rng(seed)
+    rig = scenes.rig_apart(rng.uniform(60, 120), rng)
+    xyz = scenes.MIDDLE + rng.normal(0, 0.3, (13, 3))
+    joints, shapes = np.zeros((2, 13), JOINT_DTYPE), np.zeros(2, cues.SHAPE_DTYPE)
+    joints["position"], joints["error"] = rig.project(xyz), 3
+    told = np.zeros((2, 13, len(cues.CUES)), np.float32)
+    for view, camera in enumerate(rig.cameras):
+        cues.describe(joints[view], camera.optics[0], shapes[view], told[view])
+    first, second = (camera.centre for camera in rig.cameras)
+    cues.relate(shapes[0], shapes[1], tuple(second - first), told[0], told[1])
+    depths = (xyz - first) @ shapes[0]["axes"][2]
+    found = told[0, :, cues.DEPTHS] * shapes[0]["spread"] * depths[TRUNK].mean()
+    np.testing.assert_allclose(found, depths - depths[TRUNK].mean(), atol=0.04)
+    assert np.abs(told[0, :, cues.MISSES]).max() < 1e-4 < np.abs(told[0, 1:, cues.MISSES + 1]).min()
+
+
+def test_a_mirrored_world_gives_the_mirrored_sample(rig, take):
+    def sample(cameras, xyz):
+        sightings = np.zeros((len(xyz), 2, 13), SIGHTING_DTYPE)
+        sightings["position"] = np.stack([camera.project(xyz) for camera in cameras], axis=1)
+        sightings["velocity"][1:], sightings["error"] = np.diff(sightings["position"], axis=0), 3
+        return cut_sequence(Track(cameras, sightings, xyz), [0, 1], 0, None)
+
+    # The rig is symmetric about y = 0, so the mirror exchanges its cameras.
+    xyz = take[0].joints_xyz
+    direct = mirrored(sample(rig.cameras, xyz))
+    other = sample(rig.cameras[::-1], xyz[:, MIRROR] * [1, -1, 1])
+    np.testing.assert_allclose(direct["input"], other["input"], atol=0.03)
+    np.testing.assert_allclose(direct["joints"], other["joints"], atol=1e-3)
 
 
 def test_a_pose_depends_on_27_frames_and_on_no_later_one():
-    poses = torch.randn(1, 60, 13, lift.INPUTS, requires_grad=True)
-    random_lifter()(poses)[0][0, 40].sum().backward()
-    assert poses.grad[0].abs().sum((1, 2)).nonzero().flatten().tolist() == list(range(14, 41))
+    poses = torch.randn(1, 60, 13, len(cues.CUES), requires_grad=True)
+    random_lifter()(poses)[0][0, 41 // 3].sum().backward()
+    assert poses.grad[0].abs().sum((1, 2)).nonzero().flatten().tolist() == list(range(15, 42))
 
 
 @pytest.mark.parametrize(("frames", "joints"), [(27, 13), (81, 15), (243, 17)])

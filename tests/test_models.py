@@ -91,9 +91,6 @@ def test_slice_tokens_are_each_slices_maximum():
     torch.testing.assert_close(
         slice_tokens(features, times.view(1, 1, 8, 1), 4)[0, ..., 0], torch.stack(expected, 1)
     )
-    torch.testing.assert_close(
-        slice_tokens(features, None, 4)[0, ..., 0], features.view(6, 4, 2).amax(2)
-    )
 
 
 @pytest.mark.parametrize("training", [True, False])
@@ -123,7 +120,7 @@ class Trap:
 
 
 @pytest.mark.parametrize(
-    ("stored", "message"), [(Trap(), "not an evpose"), ({"evpose_checkpoint": 2}, "newer")]
+    ("stored", "message"), [(Trap(), "not an evpose"), ({"evpose_checkpoint": 3}, "newer")]
 )
 def test_other_files_are_refused_without_running_their_code(tmp_path, capsys, stored, message):
     torch.save(stored, tmp_path / "model.ckpt")

@@ -4,19 +4,23 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-import onnx
 
 from evpose.bundle import Graph, Target
-from evpose.engines import Engine, open_engine, usual_threads
+from evpose.engines import open_engine
 from evpose.errors import ModelError
+from evpose_export.factor import factored
 from evpose_export.graph import to_fp16, trace
 from evpose_export.parity import Reference
 from evpose_export.quantise import to_int8
 from evpose_export.samples import samples_for
+from evpose_export.split import module_of, split, steps_of
 from evpose_sdk.models.base import Detector
 
 # Fastest first. CPUs gain nothing from fp16, and GPUs little from int8 at these sizes.
 _PREFERRED = {"cpu": ("int8", "fp32"), "gpu": ("fp16", "fp32")}
+# On a CPU each view has its own thread. A GPU takes no longer for two views than for one.
+_VIEWS = {"cpu": 1, "gpu": 2}
+_RANKS = (96, 192)
 
 
 class DetectorExport:
@@ -41,47 +45,57 @@ class DetectorExport:
         graphs = {}
         for target in ("cpu", "gpu"):
             asked = "fp32" if (target, precision) == ("cpu", "fp16") else precision
-            for option in (asked,) if asked else _PREFERRED[target]:
-                graph = Graph("detector", target, 2, option)
-                graphs[graph] = self._lower(graph)
-                if self.holds(graph, graphs[graph], "cpu"):
+            in_pieces = target == "cpu" and bool(steps_of(self._model))
+            for option, rank in self._forms(target, (asked,) if asked else _PREFERRED[target]):
+                graph = Graph("detector", target, _VIEWS[target], option, in_pieces)
+                content = self._lower(graph, rank)
+                if self.holds(graph, content, "cpu", rank):
                     break
-                del graphs[graph]
             else:
                 raise ModelError(
                     f"In {option} the detector is too far from PyTorch, so nothing was written. "
                     "Try a higher --precision, or --data of your own. An untrained model needs "
                     "--no-verify."
                 )
-            if target == "cpu":  # a GPU takes no longer for two views than for one
-                single = Graph("detector", target, 1, option)
-                graphs[single] = self._lower(single)
+            graphs[graph] = content
         return graphs
 
-    def holds(self, graph: Graph, content: bytes, backend: str) -> bool:
+    def _forms(self, target: Target, precisions: tuple[str, ...]) -> list[tuple[str, int | None]]:
+        """What to try, fastest first: each precision, with the rank of the widest layer."""
+        factors = target == "cpu" and self._model.widest_layer
+        return [
+            (precision, rank)
+            for precision in precisions
+            for rank in (*(_RANKS if factors and precision == "int8" else ()), None)
+        ]
+
+    def holds(self, graph: Graph, content: bytes, backend: str, rank: int | None = None) -> bool:
         title = f"detector for the {graph.target}, {graph.precision}"
+        title += f" at rank {rank}" if rank else ""
         if not self._verify:
             self._say(f"{title}: not verified")
             return True
-        engine: Engine = open_engine(content, backend, usual_threads(self._model.spec))
+        engine = open_engine(content, backend, threads=1)
         parity = self._reference.compare(engine)
         verdict = "" if parity.holds_for(graph.precision) else ": too far"
-        self._say(f"{title}: {parity} for two views on {backend}{verdict}")
+        where = "one core" if backend == "cpu" else backend
+        self._say(f"{title}: {parity} a view on {where}{verdict}")
         return not verdict
 
-    def _lower(self, graph: Graph) -> bytes:
-        model = self._model
+    def _lower(self, graph: Graph, rank: int | None) -> bytes:
+        model, steps = self._model, steps_of(self._model)
+        if rank and model.widest_layer:
+            model = factored(model, model.widest_layer, rank, self._samples[0]["input"])
         blank: np.ndarray = np.zeros((graph.views, *model.spec.shape), model.spec.dtype)
         traced = trace(model, {model.spec.kind: blank}, model.output_names)
         if graph.precision == "fp16":
             traced = to_fp16(traced)
         elif graph.precision == "int8":
-            traced = self._quantised(traced, blank.shape, graph.target)
-        return traced.SerializeToString()
-
-    def _quantised(
-        self, traced: onnx.ModelProto, shape: tuple[int, ...], target: Target
-    ) -> onnx.ModelProto:
-        return to_int8(
-            traced, self._samples[0]["input"].reshape(-1, *shape), target, self._model.kept_in_float
-        )
+            in_float = [
+                node.name
+                for node in traced.graph.node
+                if node.name.startswith(model.kept_in_float) or module_of(node) in steps
+            ]
+            batches = self._samples[0]["input"].reshape(-1, *blank.shape)
+            traced = to_int8(traced, batches, graph.target, in_float)
+        return split(traced, steps) if graph.split else traced.SerializeToString()

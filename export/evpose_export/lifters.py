@@ -4,14 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evpose import lift
 from evpose.bundle import Graph
 from evpose.engines import open_engine
 from evpose.errors import ModelError
 from evpose.skeleton import JOINT_COUNT
 from evpose_export.graph import trace
 from evpose_sdk.models.base import Model
-from evpose_sdk.models.lifters import CausalLifter, LifterStep, PaperLifter
+from evpose_sdk.models.lifters import STRIDE, CausalLifter, LifterStep, PaperLifter
 
 _MOST_DIFFERENCE = 1e-3
 
@@ -20,14 +19,15 @@ def streaming_graphs(model: CausalLifter, say: Callable[[str], None]) -> dict[Gr
     step, graphs = LifterStep(model), {}
     for views in (1, 2):
         poses = np.random.default_rng(0).standard_normal(
-            (views, JOINT_COUNT, lift.INPUTS), np.float32
+            (views, JOINT_COUNT, model.inputs), np.float32
         )
         history = np.zeros((views, 2, sum(model.spec.widths)), np.float32)
         content = trace(
             step, {"poses": poses, "history": history}, step.output_names
         ).SerializeToString()
         graphs[Graph("lifter", "cpu", views, "fp32")] = content
-    _verify(model, content, poses, poses[:, None], say)
+    first = np.pad(poses[:, None], ((0, 0), (STRIDE - 1, 0), (0, 0), (0, 0)))
+    _verify(model, content, poses, first, say)
     return graphs
 
 

@@ -23,7 +23,7 @@ class Parity:
     #: PyTorch's mean error against the labels, and the share by which it grew. None without labels.
     error_px: float | None
     added_error: float | None
-    latency_ms: float
+    latency_ms: float  #: for each view
 
     def holds_for(self, precision: str) -> bool:
         if precision == "fp32":
@@ -58,7 +58,7 @@ class Reference:
         if np.isfinite(labels).any():
             after, before = (self._error(one, labels) for one in (joints, self._joints))
             added = after / before - 1
-        latency_ms = 1000 * float(np.median(seconds))
+        latency_ms = 1000 * float(np.median(seconds)) / len(inputs)
         return Parity(float(shifts.mean()), float(np.median(shifts)), before, added, latency_ms)
 
     def _apart(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:

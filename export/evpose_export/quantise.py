@@ -3,6 +3,7 @@
 import copy
 import logging
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from evpose.bundle import Target
 
 _OPERATORS = [
     *("Conv", "Add", "Relu", "LeakyRelu", "Resize", "Transpose"),
-    *("Concat", "MaxPool", "GlobalAveragePool"),
+    *("Reshape", "Gather", "Concat", "MaxPool", "GlobalAveragePool"),
 ]
 
 
@@ -28,9 +29,9 @@ class _Calibration(CalibrationDataReader):
 
 
 def to_int8(
-    graph: onnx.ModelProto, batches: np.ndarray, target: Target, in_float: tuple[str, ...]
+    graph: onnx.ModelProto, batches: np.ndarray, target: Target, in_float: Sequence[str]
 ) -> onnx.ModelProto:
-    """`batches` calibrate it. Nodes whose names start with any of `in_float` are left alone."""
+    """`batches` calibrate it. The nodes named in `in_float` are left alone."""
     graph = copy.deepcopy(graph)
     options: dict[str, Any] = {}
     scaling = _input_scaling(graph) if target == "cpu" else None
@@ -51,7 +52,7 @@ def to_int8(
                 Path(folder) / "int8.onnx",
                 _Calibration(graph.graph.input[0].name, batches),
                 op_types_to_quantize=_OPERATORS if target == "cpu" else ["Conv"],
-                nodes_to_exclude=[n.name for n in graph.graph.node if n.name.startswith(in_float)],
+                nodes_to_exclude=list(in_float),
                 per_channel=True,
                 # Eight-bit weights would saturate on x86 processors that lack VNNI.
                 reduce_range=target == "cpu",

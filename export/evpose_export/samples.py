@@ -8,7 +8,7 @@ import numpy as np
 from evpose.errors import SourceError
 from evpose.replay import slices
 from evpose.sources import open_source
-from evpose.view import Views
+from evpose.view import Step, Views
 from evpose_sdk.evaluation.engines import TorchEngine
 from evpose_sdk.models.base import Detector
 from evpose_sdk.samples import sample_dtype
@@ -36,17 +36,16 @@ def _few_with_someone(draw: Draw, rng: np.random.Generator) -> np.ndarray:
 def _from_recording(model: Detector, name: str, count: int) -> np.ndarray:
     """What the detector is shown as it follows someone through the recording."""
     source, engine = open_source(name), TorchEngine(model, 1)
-    views = Views(model.spec, [source.size], engine)
+    views = Views(model.spec, [source.size], [engine])
     samples = np.zeros(count, sample_dtype(model.spec))
     samples["joints"], samples["box_px"] = np.nan, source.size[1]
     followed = 0
     for _, events, until_us in slices([source], _STEP_US):
-        views.add([events], until_us or int(events["t"][-1]), _STEP_US * 1e-6, lambda _: None)
-        if until_us is not None:
-            views.look(until_us, _STEP_US * 1e-6, lambda _: None)
-            if views.followers[0].moving:
-                samples["input"][followed // _KEPT_EVERY] = engine.inputs[0][0]
-                followed += 1
+        unseen_s = 0.0 if until_us is None else _STEP_US * 1e-6
+        views.take(Step([events], until_us or int(events["t"][-1]), _STEP_US * 1e-6, unseen_s))
+        if unseen_s and views.followers[0].moving:
+            samples["input"][followed // _KEPT_EVERY] = engine.inputs[0][0]
+            followed += 1
         if followed == count * _KEPT_EVERY:
             break
     if followed < 16 * _KEPT_EVERY:

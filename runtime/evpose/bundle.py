@@ -12,7 +12,7 @@ from evpose.errors import ModelError
 from evpose.files import ARCHIVE_ERRORS, PathLike, replacing
 from evpose.spec import InputSpec, LifterSpec, spec_from_dict, spec_to_dict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_MODEL = Path(__file__).parent / "assets" / "default.evpose"
 
 Stage = Literal["detector", "lifter"]
@@ -28,10 +28,13 @@ class Graph:
     target: Target
     views: int
     precision: str
+    #: Whether it is in pieces, for `evpose.engines.split`.
+    split: bool = False
 
     @property
     def name(self) -> str:
-        return f"{self.stage}.{self.target}.{self.views}view.{self.precision}.onnx"
+        form = "zip" if self.split else "onnx"
+        return f"{self.stage}.{self.target}.{self.views}view.{self.precision}.{form}"
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ OPTICS_DTYPE = np.dtype(
         ("centre", "f8", (3,)),
         ("distortion", "f8", (8,)),
         ("fisheye", "i8"),
+        ("sides", "f8", (2,)),
     ]
 )
 
@@ -137,7 +138,8 @@ class Camera:
     def optics(self) -> np.ndarray:
         distortion = np.pad(self.distortion, (0, 8 - len(self.distortion)))
         fisheye = self.distortion_model == "fisheye"
-        fields = (self.matrix, self.world_to_camera[:3, :3], self.centre, distortion, fisheye)
+        rotation = self.world_to_camera[:3, :3]
+        fields = (self.matrix, rotation, self.centre, distortion, fisheye, self.size)
         return np.array([fields], OPTICS_DTYPE)
 
     def depth(self, xyz: np.ndarray) -> np.ndarray:

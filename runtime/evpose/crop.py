@@ -8,6 +8,8 @@ from evpose.events import Size
 from evpose.jit import kernel
 
 _MARGIN = 1.3
+#: A detector may see only this much of a square's width.
+_NARROWEST = 0.75
 _SMALLEST_SIDE = 32.0
 _TIGHTER, _DITHER = 0.9, 0.06
 # Multiples of these, less their whole parts, cover a square evenly.
@@ -26,7 +28,9 @@ def box_round(pixels: np.ndarray) -> np.ndarray:
     for upper, lower in ((0, 5), (0, 6), (5, 9), (6, 10), (9, 11), (10, 12)):
         across, down = pixels[upper, 0] - pixels[lower, 0], pixels[upper, 1] - pixels[lower, 1]
         stature += math.hypot(across, down) / 2
-    side = max(_MARGIN * max(right - left, bottom - top, 0.9 * stature), _SMALLEST_SIDE)
+    side = max(
+        _MARGIN * max((right - left) / _NARROWEST, bottom - top, 0.9 * stature), _SMALLEST_SIDE
+    )
     return np.array([(left + right + 1 - side) / 2, (top + bottom + 1 - side) / 2, side, side])
 
 

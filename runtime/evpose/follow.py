@@ -18,15 +18,16 @@ _LEAST_ACTIVITY = 1.0
 _LEAST_ACTIVITY_TO_SEARCH = 2.0
 _WALKING_SPEED = 0.12
 _ELSEWHERE = 0.12
-_EDGE = 0.03
+_EDGE, _NEAR_EDGE = 0.03, 0.3
 
+_LEAST_JOINTS = 4
 _SURE_PRESENCE = 2.5
 _SURE_ERROR = 0.06
 
 _STILL_AFTER_S = 0.15
 #: How long after someone's last step their traces still show whether they stopped or left.
 _TRACES_LAST_S = 0.8
-_LOST_AFTER_S = 0.25
+_LEAVING_AFTER_S, _LOST_AFTER_S = 0.015, 0.25
 _LOST_STANDING_AFTER_S = 5.0
 _STRANGER_GONE_S = 0.2
 #: Someone who was seen only briefly, or at the edge, is not held for longer than this.
@@ -34,6 +35,7 @@ _UNHELD_AFTER_S = 0.6
 _BRIEF_S = 0.1
 #: How long a stranger must be seen before they are followed, if the person followed so far is...
 _PATIENCE_S = {"nobody": 0.06, "walking": 0.3, "standing": 5.0}
+_EVIDENCE_TO_SWAP = 0.35
 _SIDES_KEPT_S = 0.05
 _SIDES_MEMORY_S = 1.0
 _FACING_CAMERA_LOG_ODDS = 0.8
@@ -58,8 +60,9 @@ class Follower:
         self.following = False
         #: How long this person has been followed.
         self.age_s = 0.0
-        #: Evidence, in seconds times log-odds, that left and right are the wrong way round.
-        self.swapped = 0.0
+        # Evidence that left and right are the wrong way round. It is in seconds times log-odds,
+        # since successive poses share their mistakes.
+        self._swapped = 0.0
         self._size = size
         self._searches = search_boxes(size)
         self._search = self._looks = 0
@@ -72,12 +75,22 @@ class Follower:
     def moving(self) -> bool:
         return self.following and self._still_s < _STILL_AFTER_S
 
+    @property
+    def leaving(self) -> bool:
+        """Whether the person is so far out of the view that another camera's word is better."""
+        return self._doubt_s > _LEAVING_AFTER_S and self._at_edge(_NEAR_EDGE)
+
     def drop(self) -> None:
         self.following, self._stranger = False, None
 
-    def swap_sides(self) -> None:
-        self.joints[:] = self.joints[MIRROR]
-        self.swapped = -self.swapped
+    def settle_sides(self, log_odds: float, step_s: float) -> bool:
+        """Weigh more evidence that left and right are swapped, and swap them if that is due."""
+        self._swapped += log_odds * step_s * self.moving
+        due = self.following and self._swapped > _EVIDENCE_TO_SWAP
+        if due:
+            self.joints[:] = self.joints[MIRROR]
+            self._swapped = -self._swapped
+        return due
 
     def aim(self, activity: Activity, step_s: float) -> np.ndarray | None:
         """Advance by a step, and return the box that the detector should be shown, if any."""
@@ -103,8 +116,8 @@ class Follower:
 
     def observe(self, detection: Record, box: np.ndarray, step_s: float) -> None:
         pixels, errors = np.empty((JOINT_COUNT, 2)), np.empty(JOINT_COUNT)
-        presence, swapped, error, inside = _place(detection, box, *self._size, pixels, errors)
-        if presence < 0 or inside < 4:
+        presence, swapped, error, inside = _place(detection, box, self._size, pixels, errors)
+        if presence < 0 or inside < _LEAST_JOINTS:
             self._doubt(step_s)
             return
         if self.following:
@@ -113,7 +126,7 @@ class Follower:
             if own and not (self._stranger and self._is_passing(self._stranger, pixels, distance)):
                 if self._aimed_at_own:
                     # Where left and right come close, the past says little about which is which.
-                    self.swapped = max(self.swapped, -_SIDES_KEPT_S * abs(mirrored))
+                    self._swapped = max(self._swapped, -_SIDES_KEPT_S * abs(mirrored))
                     if mirrored > 0:
                         pixels, errors, swapped = pixels[MIRROR], errors[MIRROR], -swapped
                     self._accept(pixels, errors, swapped, step_s)
@@ -121,24 +134,24 @@ class Follower:
         if presence > _SURE_PRESENCE or self._stranger:
             if swapped > 0:
                 pixels, errors = pixels[MIRROR], errors[MIRROR]
-            sure = presence > _SURE_PRESENCE and error < _SURE_ERROR * box[2]
+            sure = presence > _SURE_PRESENCE and error < _SURE_ERROR * box[3]
             self._meet(pixels, errors, step_s * sure)
 
     def _advance(self, activity: Activity, step_s: float) -> np.ndarray:
         box = box_round(self.pixels)
         self._side = side = box[2].item()
         near = activity.near(self.pixels, _JOINT_REACH * side)
-        busiest, speed = smoothing.predict(self.joints, near, side, step_s)
+        busiest, speed = smoothing.predict(self.joints, near, self._size, side, step_s)
         self.age_s += step_s
         self._still_s = 0.0 if busiest > _LEAST_ACTIVITY else self._still_s + step_s
         self._standing_s = 0.0 if speed > _WALKING_SPEED * side else self._standing_s + step_s
         self._looks += 1
         return dithered(box, self._looks)
 
-    def _at_edge(self) -> bool:
+    def _at_edge(self, margin: float = _EDGE) -> bool:
         """From there, a person can leave without firing another event."""
         middle = _middle(self.pixels)
-        return min(*middle, *(self._size - middle)) < _EDGE * self._side
+        return min(*middle, *(self._size - middle)) < margin * self._side
 
     def _next_search(self, activity: Activity) -> np.ndarray | None:
         for _ in self._searches:
@@ -167,7 +180,7 @@ class Follower:
         # Where the events cannot tell, people more often face a camera than turn their backs on it.
         turned_away = math.tanh((pixels[1, 0] - pixels[2, 0]).item() / (0.05 * self._side))
         swapped += _FACING_CAMERA_LOG_ODDS * turned_away
-        self.swapped += (swapped - self.swapped / _SIDES_MEMORY_S) * step_s
+        self._swapped += (swapped - self._swapped / _SIDES_MEMORY_S) * step_s
         if self._stranger:
             self._stranger.seen_s = max(self._stranger.seen_s - step_s, 0.0)
 
@@ -188,7 +201,7 @@ class Follower:
         if stranger.seen_s > _PATIENCE_S[own]:
             smoothing.start(self.joints, pixels, errors)
             self.following, self._stranger = True, None
-            self.age_s = self.swapped = 0.0
+            self.age_s = self._swapped = 0.0
             self._still_s = self._standing_s = self._doubt_s = self._seen_s = 0.0
 
 
@@ -200,18 +213,17 @@ def _middle(pixels: np.ndarray) -> np.ndarray:
 def _place(
     detection: Record,
     box: np.ndarray,
-    width: int,
-    height: int,
+    size: Size,
     pixels: np.ndarray,
     errors: np.ndarray,
 ) -> tuple[float, float, float, int]:
     """Convert to the sensor's pixels. Also give the trunk's error and the joints in view."""
     inside, trunk_error = 0, 0.0
     for joint in range(JOINT_COUNT):
-        x = pixels[joint, 0] = box[0] + detection.joints[joint, 0] * box[2] - 0.5
-        y = pixels[joint, 1] = box[1] + detection.joints[joint, 1] * box[3] - 0.5
+        pixels[joint, 0] = box[0] + detection.joints[joint, 0] * box[2] - 0.5
+        pixels[joint, 1] = box[1] + detection.joints[joint, 1] * box[3] - 0.5
         errors[joint] = detection.errors[joint] * box[2]
-        inside += 0 <= x < width and 0 <= y < height
+        inside += smoothing.on_sensor(pixels[joint], size)
     for joint in TRUNK:
         trunk_error += errors[joint] / len(TRUNK)
     return detection.presence, detection.swapped, trunk_error, inside

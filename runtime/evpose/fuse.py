@@ -23,8 +23,9 @@ from evpose.algebra import (
     times,
     unit,
 )
+from evpose.cues import Pair
 from evpose.jit import Record, kernel
-from evpose.skeleton import BONES, JOINT_COUNT, MIRROR
+from evpose.skeleton import BONES, JOINT_COUNT
 
 BODY_DTYPE = np.dtype(
     [
@@ -42,27 +43,32 @@ BODY_DTYPE = np.dtype(
         ("drift", "f8", (2, JOINT_COUNT)),
         # Where the other view had them at that time, in pixels.
         ("anchors", "f8", (2, JOINT_COUNT, 2)),
-        # Log-odds that the views disagree about left and right.
-        ("crossed", "f8"),
     ]
 )
 
 HEIGHT_SPREAD = 0.06
-#: Weights for how far the left shoulder and hip lie to the right of their counterparts.
-LEFTWARDS = np.array([0.0, -7, 7, 0, 0, -7, 7, 0, 0, 0, 0, 0, 0])
-_LIMB_PAIRS = np.array([[3, 4, 7, 8], [9, 10, 11, 12]])
-_OWN_JOINTS = np.tile(np.arange(JOINT_COUNT), (2, 1))
 
 # The rest are fitted to simulated people, on wide and narrow rigs.
-_ACROSS_GAIN, _ALONG_GAIN = 0.75, 1.4  # on the lifter's own errors
-_SIZE_DISTANCE_ERROR = 0.15  # of a distance that is judged by the person's size
-_MIDDLE_VARIANCE_GAIN, _MIDDLE_DEPTH_M = 0.4, 0.03
-_HEIGHT_INDEPENDENT_S = 0.3
-_LONGEST_SMOOTHING_S, _HALF_SMOOTHING_M = 0.18, 0.08
-# The lifter's depths follow from the sides that it was given, so they count less against those.
-_DISAGREEMENT_DEPTH_GAIN = 9.0
-_LOG_ODDS_TO_EXCHANGE = 0.5
+_ACROSS_GAIN, _ALONG_GAIN = 1.1, 2.1  # on the lifter's own errors
+# The error of a distance that is judged by the person's size: a share, and more for each metre of
+# the view's usual error.
+_SIZE_ERROR, _SIZE_ERROR_A_METRE = 0.07, 1.8
+# The joints share more of their errors, the larger those are.
+_MIDDLE_VARIANCE_GAIN, _SHARED_ERROR_M, _MIDDLE_DEPTH_M = 0.012, 0.14, 0.04
+_HEIGHT_INDEPENDENT_S, _HEIGHT_WANDER = 0.3, 1e-4
+_LONGEST_SMOOTHING_S, _HALF_SMOOTHING_M, _TREND_GAIN = 0.3, 0.2, 0.4
 _BONE_SLACK_M, _BONE_MEMORY_S = 0.02, 10.0
+
+
+@kernel
+def estimate(
+    shapes: np.ndarray, seen: Pair, centres: np.ndarray, body: Record, step_s: float
+) -> None:
+    """Bring `body` up to date with the views that have `seen` the person."""
+    variance = _locate(shapes, seen, centres, body, step_s)
+    _steady_distances(body, variance, step_s)
+    _combine(shapes, centres, body, variance)
+    _steady_bones(body, step_s)
 
 
 @kernel
@@ -74,42 +80,46 @@ def _sight(shape: Record, joint: int, distance: float, drift: float) -> tuple[Ve
 
 
 @kernel
-def locate(
-    shapes: np.ndarray, seen: np.ndarray, centres: np.ndarray, body: Record, step_s: float
+def _doubts(middle: Vector, distance: float, usual: float) -> tuple[Matrix, float]:
+    """From a view's `usual` variance: its middle's covariance, and the weight of its `distance`."""
+    across = _MIDDLE_VARIANCE_GAIN * usual * (1 + usual / _SHARED_ERROR_M**2)
+    relative = _SIZE_ERROR**2 + _SIZE_ERROR_A_METRE**2 * usual
+    return spheroid(unit(middle), across, across + _MIDDLE_DEPTH_M**2), 1 / (relative * distance**2)
+
+
+@kernel
+def _locate(
+    shapes: np.ndarray, seen: Pair, centres: np.ndarray, body: Record, step_s: float
 ) -> float:
     """Set each view's distance and learn the height. Return the variance of the distance."""
     height = body.height
-    for view in range(len(seen)):
+    for view in range(len(shapes)):
         body.distances[view] = height / shapes[view].height if seen[view] else 0.0
     guess0, guess1 = body.distances
     if not (guess0 and guess1):
-        relative = _SIZE_DISTANCE_ERROR**2 + body.height_variance / height**2
+        relative = _SIZE_ERROR**2 + body.height_variance / height**2
         return (guess0 + guess1) ** 2 * relative
 
     # One middle for all joints: its noise is too small to pull the answer towards the cameras.
     middle0 = middle1 = (0.0, 0.0, 0.0)
-    total = 0.0
+    total = sureness0 = sureness1 = 0.0
     for joint in range(JOINT_COUNT):
         point0, across0, _ = _sight(shapes[0], joint, guess0, body.drift[0, joint])
         point1, across1, _ = _sight(shapes[1], joint, guess1, body.drift[1, joint])
         weight = 1 / (across0 + across1)
         middle0, middle1 = plus(middle0, point0, weight), plus(middle1, point1, weight)
-        total += weight
-    middle0, middle1 = scaled(middle0, 1 / (total * guess0)), scaled(middle1, 1 / (total * guess1))
-    across = _MIDDLE_VARIANCE_GAIN / total
-    trust = inverse(
-        matrix_sum(
-            spheroid(unit(middle0), across, across + _MIDDLE_DEPTH_M**2),
-            spheroid(unit(middle1), across, across + _MIDDLE_DEPTH_M**2),
+        total, sureness0, sureness1 = (
+            total + weight,
+            sureness0 + 1 / across0,
+            sureness1 + 1 / across1,
         )
-    )
+    middle0, middle1 = scaled(middle0, 1 / (total * guess0)), scaled(middle1, 1 / (total * guess1))
+    spread0, weight0 = _doubts(middle0, guess0, JOINT_COUNT / sureness0)
+    spread1, weight1 = _doubts(middle1, guess1, JOINT_COUNT / sureness1)
+    trust = inverse(matrix_sum(spread0, spread1))
     # Least squares in (distance 0, distance 1, height).
     baseline = plus(load(centres[1]), load(centres[0]), -1.0)
     pull0, pull1 = times(trust, middle0), times(trust, middle1)
-    weight0, weight1 = (
-        1 / (_SIZE_DISTANCE_ERROR * guess0) ** 2,
-        1 / (_SIZE_DISTANCE_ERROR * guess1) ** 2,
-    )
     ratio0, ratio1, known = guess0 / height, guess1 / height, 1 / body.height_variance
     shared = -dot(pull0, middle1)
     covariance = inverse(
@@ -137,12 +147,12 @@ def locate(
     body.height = min(
         max(height + (fitted - height) * share / (covariance[2][2] * learnt), 0.7), 2.4
     )
-    body.height_variance = 1 / learnt + 1e-5 * step_s
-    return covariance[0][0]
+    body.height_variance = 1 / learnt + _HEIGHT_WANDER * step_s
+    return min(covariance[0][0], covariance[1][1])
 
 
 @kernel
-def steady_distances(body: Record, variance: float, step_s: float) -> None:
+def _steady_distances(body: Record, variance: float, step_s: float) -> None:
     """The less sure a distance, the longer it is smoothed for. A steady walk is not delayed."""
     doubt = math.sqrt(variance)
     kept = math.exp(-step_s * (doubt + _HALF_SMOOTHING_M) / (_LONGEST_SMOOTHING_S * doubt))
@@ -151,7 +161,7 @@ def steady_distances(body: Record, variance: float, step_s: float) -> None:
         if measured and smoothed:
             surprise = measured - smoothed - speed * step_s
             smoothed = max(measured - kept**2 * surprise, measured / 2)
-            speed += (1 - kept) ** 2 * surprise / step_s
+            speed += _TREND_GAIN * (1 - kept) ** 2 * surprise / step_s
         else:
             smoothed, speed = measured, 0.0
         body.distances[view] = body.ranges[view, 0] = smoothed
@@ -159,74 +169,30 @@ def steady_distances(body: Record, variance: float, step_s: float) -> None:
 
 
 @kernel
-def _disagreement(
-    shapes: np.ndarray, centres: np.ndarray, body: Record, first: int, second: int
-) -> float:
-    """The squared distance between two views' joints, in units of their errors."""
-    point0, across0, along0 = _sight(shapes[0], first, body.distances[0], body.drift[0, first])
-    point1, across1, along1 = _sight(shapes[1], second, body.distances[1], body.drift[1, second])
-    gap = plus(plus(point0, load(centres[0]), 1.0), plus(point1, load(centres[1]), 1.0), -1.0)
-    spread = matrix_sum(
-        spheroid(unit(point0), across0, _DISAGREEMENT_DEPTH_GAIN * along0),
-        spheroid(unit(point1), across1, _DISAGREEMENT_DEPTH_GAIN * along1),
-    )
-    return dot(gap, times(inverse(spread), gap))
-
-
-@kernel
-def across_view(shape: Record, weights: np.ndarray) -> float:
-    """A weighted sum of the joints' places from left to right, in heights, kept within ±1."""
-    total = 0.0
-    for joint, weight in enumerate(weights):
-        total += weight * dot(load(shape.points[joint]), load(shape.axes[0]))
-    return math.tanh(total / shape.height)
-
-
-@kernel
-def _match(shapes: np.ndarray, centres: np.ndarray, body: Record, sources: np.ndarray) -> None:
-    """Set which of each view's joints to use. A side view may have one pair of limbs exchanged."""
-    side_on = int(abs(across_view(shapes[1], LEFTWARDS)) < abs(across_view(shapes[0], LEFTWARDS)))
-    crossed = np.empty(JOINT_COUNT)
-    for joint in range(JOINT_COUNT):
-        direct = _disagreement(shapes, centres, body, joint, joint)
-        mirrored = _disagreement(shapes, centres, body, joint, MIRROR[joint])
-        crossed[joint] = math.log((3 + direct) / (3 + mirrored))
-        body.crossed += crossed[joint]
-    for limbs in _LIMB_PAIRS:
-        odds = 0.0
-        for joint in limbs:
-            odds += crossed[joint]
-        for joint in limbs:
-            sources[side_on, joint] = MIRROR[joint] if odds > _LOG_ODDS_TO_EXCHANGE else joint
-
-
-@kernel
-def combine(shapes: np.ndarray, centres: np.ndarray, body: Record, variance: float) -> None:
+def _combine(shapes: np.ndarray, centres: np.ndarray, body: Record, variance: float) -> None:
     """Intersect the views' joints, each weighed by its errors. `variance` is the distance's."""
-    both = body.distances[0] > 0 and body.distances[1] > 0
-    body.crossed, sources = 0.0, _OWN_JOINTS.copy()
-    if both:
-        _match(shapes, centres, body, sources)
     for joint in range(JOINT_COUNT):
         information = spheroid((0.0, 0.0, 0.0), 0.0, 0.0)
-        total = (0.0, 0.0, 0.0)
+        total, squares, views = (0.0, 0.0, 0.0), 0.0, 0
         for view in range(len(centres)):
-            distance, own = body.distances[view], sources[view, joint]
+            distance, drift = body.distances[view], body.drift[view, joint]
             if distance > 0:
-                point, across, along = _sight(shapes[view], own, distance, body.drift[view, joint])
+                point, across, along = _sight(shapes[view], joint, distance, drift)
                 trust = spheroid(unit(point), 1 / across, 1 / along)
-                information = matrix_sum(information, trust)
-                total = plus(total, times(trust, plus(point, load(centres[view]), 1.0)), 1.0)
+                place = plus(point, load(centres[view]), 1.0)
+                pull = times(trust, place)
+                information, total = matrix_sum(information, trust), plus(total, pull, 1.0)
+                squares, views = squares + dot(place, pull), views + 1
         covariance = inverse(information)
-        store(times(covariance, total), body.xyz[joint])
+        place = times(covariance, total)
+        store(place, body.xyz[joint])
         for axis in range(3):
             store(covariance[axis], body.covariance[joint, axis])
+        # The views have seen each other's joints, so two are no surer than one. They are less
+        # sure the more they disagree.
+        disagreement = max(squares - dot(place, total), 0.0)
         squared = covariance[0][0] + covariance[1][1] + covariance[2][2]
-        if both:
-            squared *= (
-                3 + _disagreement(shapes, centres, body, sources[0, joint], sources[1, joint])
-            ) / 4
-        body.errors[joint] = math.sqrt(squared + variance)
+        body.errors[joint] = math.sqrt(views * squared * (1 + disagreement / 4) + variance)
 
 
 @kernel
@@ -235,7 +201,7 @@ def _matrix(rows: np.ndarray) -> Matrix:
 
 
 @kernel
-def steady_bones(body: Record, step_s: float) -> None:
+def _steady_bones(body: Record, step_s: float) -> None:
     """Learn each bone's length, and move its ends towards that in the ways that they are unsure."""
     xyz = body.xyz
     for bone, (first, second) in enumerate(BONES):

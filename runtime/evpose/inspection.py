@@ -12,6 +12,7 @@ from evpose.camera import cast_rays
 from evpose.errors import EventError, RigError
 from evpose.follow import Follower
 from evpose.jit import kernel
+from evpose.lift import StreamingLifter
 from evpose.skeleton import JOINT_COUNT, MIRROR
 
 _LOOK_EVERY_S = 0.1
@@ -31,19 +32,21 @@ _log = logging.getLogger("evpose")
 class Inspector:
     """Raises until the rig is seen to fit. After that, a misfit only clears `rig_fits`."""
 
-    def __init__(self, optics: np.ndarray, followers: Sequence[Follower]) -> None:
-        self._optics, self._followers = optics, followers
+    def __init__(
+        self, optics: np.ndarray, followers: Sequence[Follower], lifter: StreamingLifter
+    ) -> None:
+        self._optics, self._followers, self._lifter = optics, followers, lifter
         self._baseline = math.dist(optics[0]["centre"], optics[-1]["centre"])
         self._looks: deque[tuple[float, float, float, float]] = deque(maxlen=_LOOKS_A_VERDICT)
         self._count, self._waited_s = 0, 0.0
         self._verified, self.rig_fits = False, True
 
-    def step(self, joints: np.ndarray, shapes: np.ndarray, step_s: float) -> None:
+    def step(self, joints: np.ndarray, step_s: float) -> None:
         self._waited_s += step_s
         if self._waited_s < _LOOK_EVERY_S - 1e-6 or sum([f.moving for f in self._followers]) < 2:
             return
         self._waited_s = 0.0
-        self.look(joints, shapes)
+        self.look(joints)
         self._count += 1
         if self._count % _LOOKS_BETWEEN_VERDICTS:
             return
@@ -57,8 +60,8 @@ class Inspector:
             )
         self._leave_stranger()
 
-    def look(self, joints: np.ndarray, shapes: np.ndarray) -> None:
-        self._looks.append(_both_assignments(joints, shapes, self._optics))
+    def look(self, joints: np.ndarray) -> None:
+        self._looks.append(_both_assignments(joints, self._lifter.alone(joints), self._optics))
 
     def _leave_stranger(self) -> None:
         """If the views disagree and one has only just found its person, that is someone else."""

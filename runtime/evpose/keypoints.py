@@ -9,7 +9,8 @@ from evpose.jit import fast_kernel
 from evpose.skeleton import JOINT_COUNT
 from evpose.spec import InputSpec, PointSpec
 
-#: What a detector says of one view. Lengths are shares of the box that it was shown.
+#: What a detector says of one view. Lengths are shares of the box that it was shown, and
+#: errors of its width.
 DETECTION_DTYPE = np.dtype(
     [
         ("joints", "f8", (JOINT_COUNT, 2)),
@@ -39,7 +40,7 @@ def decode(spec: InputSpec, outputs: Sequence[np.ndarray], detections: np.ndarra
 @fast_kernel
 def _gather_votes(maps: np.ndarray, joint: int, votes: np.ndarray) -> int:
     """List a joint's votes that carry any weight, as (x, y, spread, weight)."""
-    side = maps.shape[-1]
+    columns = maps.shape[-1]
     planes = maps.reshape(4, JOINT_COUNT, -1)
     heat = planes[0, joint]
     peak = heat[0]
@@ -53,8 +54,8 @@ def _gather_votes(maps: np.ndarray, joint: int, votes: np.ndarray) -> int:
                 planes[2, joint, cell],
                 planes[3, joint, cell],
             )
-            votes[count, 0] = cell % side + 0.5 + VOTE_REACH * across / (1 + abs(across))
-            votes[count, 1] = cell // side + 0.5 + VOTE_REACH * down / (1 + abs(down))
+            votes[count, 0] = cell % columns + 0.5 + VOTE_REACH * across / (1 + abs(across))
+            votes[count, 1] = cell // columns + 0.5 + VOTE_REACH * down / (1 + abs(down))
             votes[count, 2] = VOTE_SPREADS[0] + VOTE_SPREADS[1] / (1 + math.exp(-width))
             votes[count, 3] = math.exp(_SHARPEN * (heat[cell] - peak))
             count += 1
@@ -63,8 +64,8 @@ def _gather_votes(maps: np.ndarray, joint: int, votes: np.ndarray) -> int:
 
 @fast_kernel
 def _decode_votes(maps: np.ndarray, flags: np.ndarray, detections: np.ndarray) -> None:
-    side = maps.shape[-1]
-    votes = np.empty((side * side, 4))
+    rows, columns = maps.shape[-2:]
+    votes = np.empty((rows * columns, 4))
     for view in range(len(maps)):
         detection = detections[view]
         detection.presence, detection.swapped = flags[view, 0], flags[view, 1]
@@ -85,8 +86,8 @@ def _decode_votes(maps: np.ndarray, flags: np.ndarray, detections: np.ndarray) -
                     )
                     error, mass = error + weight * miss, mass + weight
                 x, y, error = sum_x / pull, sum_y / pull, error / mass
-            detection.joints[joint, 0], detection.joints[joint, 1] = x / side, y / side
-            detection.errors[joint] = error / side
+            detection.joints[joint, 0], detection.joints[joint, 1] = x / columns, y / rows
+            detection.errors[joint] = error / columns
 
 
 @fast_kernel

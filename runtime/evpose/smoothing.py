@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from evpose.events import Size
 from evpose.jit import fast_kernel
 from evpose.skeleton import TRUNK
 
@@ -29,6 +30,11 @@ _ERROR_RECOVERY_S = 0.05
 
 
 @fast_kernel
+def on_sensor(pixel: np.ndarray, size: Size) -> bool:
+    return bool(0 <= pixel[0] < size[0] and 0 <= pixel[1] < size[1])
+
+
+@fast_kernel
 def start(joints: np.ndarray, pixels: np.ndarray, errors: np.ndarray) -> None:
     for index, joint in enumerate(joints):
         joint.position[0], joint.position[1] = pixels[index]
@@ -40,15 +46,25 @@ def start(joints: np.ndarray, pixels: np.ndarray, errors: np.ndarray) -> None:
 
 @fast_kernel
 def predict(
-    joints: np.ndarray, activity: np.ndarray, side: float, step_s: float
+    joints: np.ndarray, activity: np.ndarray, size: Size, side: float, step_s: float
 ) -> tuple[float, float]:
     """A joint can only move where there are events. `side` is the size of the person's box.
 
     Returns the activity at the busiest joint, and the trunk's speed.
     """
-    busiest = across = down = 0.0
+    busiest = across = down = usual = 0.0
+    inside = 0
     for index, joint in enumerate(joints):
-        moving = activity[index] / (activity[index] + _HALF_MOVING_BLOCKS)
+        if on_sensor(joint.position, size):
+            busiest, usual, inside = (
+                max(busiest, activity[index]),
+                usual + activity[index],
+                inside + 1,
+            )
+    for index, joint in enumerate(joints):
+        # Beyond the edge there are no events, but a joint there moves if the others do.
+        blocks = activity[index] if on_sensor(joint.position, size) else usual / max(inside, 1)
+        moving = blocks / (blocks + _HALF_MOVING_BLOCKS)
         kept = math.exp(-step_s * (moving / _MOVING_COAST_S + (1 - moving) / _STILL_COAST_S))
         for axis in range(2):
             joint.velocity[axis] *= kept
@@ -63,7 +79,6 @@ def predict(
         )
         joint.covariance[1], joint.covariance[2] = both + step_s * speed, speed
         joint.error += (_MOVING_ERROR_GROWTH * moving + _STILL_ERROR_GROWTH) * side * step_s
-        busiest = max(busiest, activity[index])
     for index in TRUNK:
         across, down = across + joints[index].velocity[0], down + joints[index].velocity[1]
     return busiest, math.hypot(across, down) / len(TRUNK)

@@ -8,17 +8,19 @@ import numpy as np
 
 @dataclass(frozen=True)
 class SurfaceSpec:
-    """A square crop round the person, with a channel of fading event counts per time scale."""
+    """A crop round the person, with a channel of fading event counts per time scale."""
 
     kind: ClassVar[str] = "surfaces"
     dtype: ClassVar[type] = np.uint8
 
     side: int = 128
     fade_ms: tuple[float, float, float, float] = (20.0, 80.0, 350.0, 1500.0)
+    #: `side` is its height. People are narrower than they are tall, and so it may be too.
+    width: int = 128
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.side, self.side, len(self.fade_ms)
+        return self.side, self.width, len(self.fade_ms)
 
 
 @dataclass(frozen=True)

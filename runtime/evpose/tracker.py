@@ -1,4 +1,4 @@
-"""Events in, poses out. The Tracker wires the stages, and has no I/O, clock or threads."""
+"""Events in, poses out. The Tracker wires the stages, and has no I/O or clock."""
 
 import math
 import operator
@@ -20,7 +20,7 @@ from evpose.lift import StreamingLifter
 from evpose.pose import Pose
 from evpose.rig import Rig
 from evpose.skeleton import JOINT_COUNT
-from evpose.view import StageListener, Views
+from evpose.view import StageListener, Step, Views, unheard
 
 _USUAL_SIZE = (346, 260)
 _NAMES = ("Camera 0", "Camera 1")
@@ -68,7 +68,7 @@ class Tracker:
             )
         self._engines = model
         #: Called with a stage's name whenever it has finished some work, for timing.
-        self.on_stage: StageListener = lambda _: None
+        self.on_stage: StageListener = unheard
         self._size = size
         self.skipped, self._unseen_s = 0, 0.0
         self.reset(self.usual_sizes(len(self.rig.cameras) if self.rig else 1))
@@ -92,6 +92,7 @@ class Tracker:
         """Forget everything, as after a clock's reset. `sizes` are the sensors' from now on."""
         if sizes is not None:
             self.cameras = self._cameras_for([check_size(size) for size in sizes])
+            self._together = self._engines.together(len(self.cameras))
         self._start()
         self._warm_up()
         self._start()
@@ -126,24 +127,24 @@ class Tracker:
         oldest_us = math.inf if most_poses is None else most_poses * 1e6 / self.rate_hz
         for step, t_us, age_us, packets in self._clock.due():
             done("queue")
-            self._views.add(packets, t_us, self._step_s, done)
             self._unseen_s = min(self._unseen_s + self._step_s, _LONGEST_STEP_S)
+            unseen_s = self._unseen_s if age_us < oldest_us else 0.0
+            self._views.take(Step(packets, t_us, self._step_s, unseen_s), done)
             wanted = step % self._steps_a_pose == 0
-            if age_us >= oldest_us:
+            if not unseen_s:
                 self.skipped += wanted
                 continue
-            pose, self._unseen_s = self._pose(t_us, self._unseen_s), 0.0
+            pose, self._unseen_s = self._pose(t_us, unseen_s), 0.0
             if wanted:
                 poses.append(pose)
         done("queue")
         return poses
 
     def _pose(self, t_us: int, step_s: float) -> Pose:
-        self._views.look(t_us, step_s, self.on_stage)
         followers = self._views.followers
-        if any(follower.moving for follower in followers):
+        if followers[0].moving or followers[-1].moving:
             self._last = Pose(t_us, "tracked", *self._body.step(step_s, self.on_stage))
-        elif any(follower.following for follower in followers):
+        elif followers[0].following or followers[-1].following:
             last = self._last
             self._last = Pose(t_us, "held", last.xyz, _NO_VELOCITY, last.confidence, last.pixels)
         else:
@@ -163,8 +164,8 @@ class Tracker:
         optics = np.concatenate([camera.optics for camera in self.cameras])
         sizes = [camera.size for camera in self.cameras]
         self._clock = EventClock(count, self._step_hz)
-        self._views = Views(engines.detector, sizes, engines.get("detector", count))
-        lifter = StreamingLifter(engines.lifter, engines.get("lifter", count), optics, self._step_s)
+        self._views = Views(engines.detector, sizes, engines.detectors_for(count), self._together)
+        lifter = StreamingLifter(engines.lifter, engines.lifter_for(count), optics, self._step_s)
         self._body = Body(self._views, lifter, optics, self._height)
         self._last, self._unseen_s, self.skipped = _absent(0), 0.0, 0
 

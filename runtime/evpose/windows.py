@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from evpose.events import EVENT_DTYPE, MAX_TIME_US, Size
-from evpose.jit import fast_kernel
+from evpose.jit import fast_kernel, int64, prefetch
 
+_LOOK_AHEAD = 16
 _WEIGHT_STEP_BITS = 8
 _EPOCH_BITS = 19  # any longer, and a fade of 10 ms would overflow float32 within an epoch
 
@@ -38,7 +39,7 @@ class CountWindow:
 class FadingCounts:
     """Event counts on a grid, where an event's weight falls as exp(-age / fade).
 
-    Nothing is faded as time passes. New events weigh more instead, and `scales` converts the
+    Nothing is faded as time passes. New events weigh more instead, and `faded` converts the
     stored sums to counts at any instant, so the cost is per event rather than per cell.
     """
 
@@ -47,15 +48,17 @@ class FadingCounts:
         self.cell = cell
         self.sums = np.zeros((-(-height // cell), -(-width // cell), len(fade_ms)), np.float32)
         self._cell_of = (np.arange(max(size)) // cell).astype(np.uint16)
-        self._rates = 1e-3 / np.array(fade_ms, np.float64)
-        self._epoch = np.array([-MAX_TIME_US >> _EPOCH_BITS])
+        self.rates = 1e-3 / np.array(fade_ms, np.float64)
+        self.epoch = np.array([-MAX_TIME_US >> _EPOCH_BITS])
 
     def add(self, events: np.ndarray) -> None:
-        _accumulate(events, self.sums, self._cell_of, self._rates, self._epoch)
+        _accumulate(events, self.sums, self._cell_of, self.rates, self.epoch)
 
-    def scales(self, t_us: int) -> np.ndarray:
-        """What to multiply each channel of `sums` by for the counts at `t_us`."""
-        return np.exp(self._rates * float((self._epoch.item() << _EPOCH_BITS) - t_us))
+
+@fast_kernel
+def faded(rate: float, epoch: np.ndarray, t_us: int) -> float:
+    """What to multiply a channel of `sums` by for the counts at `t_us`."""
+    return math.exp(max(rate * ((epoch[0] << _EPOCH_BITS) - t_us), -60.0))
 
 
 @fast_kernel
@@ -63,9 +66,12 @@ def _accumulate(
     events: np.ndarray, sums: np.ndarray, cell_of: np.ndarray, rates: np.ndarray, epoch: np.ndarray
 ) -> None:
     weights = np.empty(len(rates), np.float32)
-    step = 0
+    step, address = 0, int64(sums.ctypes.data)
     for index in range(len(events)):
         event = events[index]
+        # The detector has pushed the sums out of the cache since the last packet.
+        soon = events[np.uint64(min(index + _LOOK_AHEAD, len(events) - 1))]
+        prefetch(address + cell_of[soon.y] * sums.strides[0] + cell_of[soon.x] * sums.strides[1])
         if index == 0 or event.t >> _WEIGHT_STEP_BITS != step:
             step = event.t >> _WEIGHT_STEP_BITS
             if event.t >> _EPOCH_BITS != epoch[0]:
@@ -87,6 +93,6 @@ def _fade(sums: np.ndarray, rates: np.ndarray, elapsed_us: float) -> None:
         factors[channel :: len(rates)] = math.exp(-min(rates[channel] * elapsed_us, 60.0))
     for row in rows:
         for index in range(len(row)):
-            faded = row[index] * factors[index]
+            count = row[index] * factors[index]
             # Left alone, old counts become denormal floats, which are slow.
-            row[index] = faded if faded > np.float32(1e-6) else np.float32(0)
+            row[index] = count if count > np.float32(1e-6) else np.float32(0)

@@ -11,8 +11,11 @@ from evpose.files import PathLike, replacing
 from evpose_sdk.models import build_model
 from evpose_sdk.models.base import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_CHECKPOINT = Path(__file__).parent / "assets" / "default.ckpt"
+
+# A recipe leaves out the defaults, and these were others in version 1.
+_FIRST_DEFAULTS = {"gridnet": {"crop_width": 128}, "stunet-causal": {"stereo": False}}
 
 
 def save_checkpoint(model: Model, path: PathLike, training: dict[str, Any] | None = None) -> None:
@@ -30,6 +33,8 @@ def read_checkpoint(path: PathLike) -> dict[str, Any]:
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
         version = stored["evpose_checkpoint"]
+        if version == 1:
+            stored["recipe"] = _FIRST_DEFAULTS.get(stored["recipe"]["name"], {}) | stored["recipe"]
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError) as error:

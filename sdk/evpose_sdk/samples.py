@@ -118,7 +118,7 @@ def _random_box(
         middle = np.array([left, top]) + side / 2
         if kind < 0.16:
             side *= np.exp(rng.uniform(-0.45, 0.8))
-            middle += side * rng.uniform(-0.3, 0.3, 2)
+            middle += side * rng.uniform(-1, 1, 2) * [0.25, 0.3]
         else:
             middle += side * rng.normal(0, 0.04 + 0.07 * still, 2)
             side *= np.exp(rng.normal(0, 0.11 + 0.15 * still))
@@ -127,7 +127,7 @@ def _random_box(
 
 def _vary(surfaces: np.ndarray, joints: np.ndarray, rng: Random) -> np.ndarray:
     """Lean, mirror and brighten a crop, so that those from one recording are less alike."""
-    side = len(surfaces)
+    side, width, _ = surfaces.shape
     shifts = np.rint(rng.normal(0, 0.06) * (np.arange(side) - side / 2)).astype(np.int64)
     mirrored = rng.random() < 0.5
     shades = np.arange(256 - EMPTY_LEVEL) / (255 - EMPTY_LEVEL)
@@ -138,16 +138,16 @@ def _vary(surfaces: np.ndarray, joints: np.ndarray, rng: Random) -> np.ndarray:
     )
     _redraw(surfaces, shifts, mirrored, levels.astype(np.uint8))
     x, y = joints.T
-    x = x + (y - 0.5) * (shifts[-1] - shifts[0]) / side
+    x = x + (y - 0.5) * (shifts[-1] - shifts[0]) / width
     return np.stack([1 - x, y], axis=1)[MIRROR] if mirrored else np.stack([x, y], axis=1)
 
 
 @kernel
 def _redraw(surfaces: np.ndarray, shifts: np.ndarray, mirrored: bool, levels: np.ndarray) -> None:
-    side = len(surfaces)
+    width = surfaces.shape[1]
     for row, shift in enumerate(shifts):
         old = surfaces[row].copy()
-        for column in range(side):
-            source = min(max((side - 1 - column if mirrored else column) - shift, 0), side - 1)
+        for column in range(width):
+            source = min(max((width - 1 - column if mirrored else column) - shift, 0), width - 1)
             for channel in range(4):
                 surfaces[row, column, channel] = levels[old[np.uint64(source), channel]]

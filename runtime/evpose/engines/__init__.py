@@ -1,33 +1,44 @@
 """Back ends that run a bundle's graphs."""
 
 import logging
-import os
 from typing import Literal, get_args
 
-from evpose.bundle import Bundle, Stage
+from numba import config
+
+from evpose.bundle import Bundle
 from evpose.engines.base import Engine
-from evpose.engines.ort import CUDA, OrtEngine
+from evpose.engines.helper import Helper, Together, in_turn
+from evpose.engines.ort import CPU, CUDA, OrtEngine, open_session
+from evpose.engines.split import open_split
 from evpose.engines.tensorrt import open_tensorrt
 from evpose.errors import ModelError
 from evpose.spec import InputSpec, SurfaceSpec
 
-__all__ = ["Backend", "Engine", "Engines", "open_engine", "usual_threads"]
+__all__ = ["Backend", "Engine", "Engines", "open_engine"]
 
 Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
 
-_MOST_THREADS = 4
 _log = logging.getLogger("evpose")
 
 
 def open_engine(graph: bytes, backend: str, threads: int) -> Engine:
+    return _open_engines(graph, backend, threads, 1)[0]
+
+
+def _open_engines(graph: bytes, backend: str, threads: int, count: int) -> list[Engine]:
+    """They share the weights, and can run at the same time."""
     if backend == "tensorrt":
-        return open_tensorrt(graph)
-    return OrtEngine(graph, threads, CUDA) if backend == "cuda" else OrtEngine(graph, threads)
+        return [open_tensorrt(graph)]
+    if graph.startswith(b"PK"):
+        return open_split(graph, threads, count)
+    session = open_session(graph, threads, CUDA if backend == "cuda" else CPU)
+    return [OrtEngine(session, {}) for _ in range(count)]
 
 
-def usual_threads(spec: InputSpec) -> int:
-    # The default detector is so small that waking a second thread costs what it saves.
-    return 1 if isinstance(spec, SurfaceSpec) else min(_MOST_THREADS, os.cpu_count() or 1)
+def _usual_threads(spec: InputSpec, views: int) -> int:
+    # A view of the default detector is so little work that waking more threads costs what it saves.
+    wanted = views if isinstance(spec, SurfaceSpec) else 4
+    return min(wanted, config.NUMBA_DEFAULT_NUM_THREADS)  # the cores that this process may use
 
 
 class Engines:
@@ -38,30 +49,47 @@ class Engines:
             raise ModelError(f"backend is one of {', '.join(get_args(Backend))}, not {backend!r}.")
         if threads is not None and threads < 1:
             raise ModelError(f"threads must be 1 or more, not {threads}.")
-        self._bundle, self._threads = bundle, threads or usual_threads(bundle.detector)
-        self._loaded: dict[tuple[Stage, int], Engine] = {}
+        self._bundle, self._threads = bundle, threads
+        self._detectors: dict[int, list[Engine]] = {}
+        self._lifters: dict[int, Engine] = {}
         self.backend: str = backend
         self.detector, self.lifter = bundle.detector, bundle.lifter
 
-    def get(self, stage: Stage, views: int) -> Engine:
-        if (stage, views) not in self._loaded:
-            self._loaded[stage, views] = self._load(stage, views)
-        return self._loaded[stage, views]
+    def detectors_for(self, views: int) -> list[Engine]:
+        """A CPU has one engine for each view, and a GPU one for all."""
+        if views not in self._detectors:
+            self._detectors[views] = self._choose(views)
+        return self._detectors[views]
 
-    def _load(self, stage: Stage, views: int) -> Engine:
-        if stage == "lifter":
-            # It takes less time than a trip to the GPU would.
-            return self._open(stage, views, "cpu", 1)
-        if self.backend != "auto":
-            return self._open(stage, views, self.backend, self._threads)
-        for self.backend in ("tensorrt", "cuda"):
-            try:
-                return self._open(stage, views, self.backend, self._threads)
-            except ModelError as error:
-                _log.info("Not using %s: %s", self.backend, error)
-        self.backend = "cpu"
-        return self._open(stage, views, self.backend, self._threads)
+    def lifter_for(self, views: int) -> Engine:
+        """It runs on the CPU, where it takes less time than a trip to the GPU would."""
+        if views not in self._lifters:
+            graph = self._bundle.graph_for("lifter", "cpu", views)
+            self._lifters[views] = open_engine(self._bundle.read(graph), "cpu", 1)
+        return self._lifters[views]
 
-    def _open(self, stage: Stage, views: int, backend: str, threads: int) -> Engine:
-        graph = self._bundle.graph_for(stage, "cpu" if backend == "cpu" else "gpu", views)
-        return open_engine(self._bundle.read(graph), backend, threads)
+    def together(self, views: int) -> Together:
+        """How two views' work is done."""
+        return Helper() if min(views, self._threads_for(views)) > 1 else in_turn
+
+    def _threads_for(self, views: int) -> int:
+        return self._threads or _usual_threads(self.detector, views)
+
+    def _choose(self, views: int) -> list[Engine]:
+        if self.backend == "auto":
+            for self.backend in ("tensorrt", "cuda"):
+                try:
+                    return self._open(views)
+                except ModelError as error:
+                    _log.info("Not using %s: %s", self.backend, error)
+            self.backend = "cpu"
+        return self._open(views)
+
+    def _open(self, views: int) -> list[Engine]:
+        if self.backend != "cpu":
+            graph = self._bundle.graph_for("detector", "gpu", views)
+            return [open_engine(self._bundle.read(graph), self.backend, 1)]
+        graph = self._bundle.graph_for("detector", "cpu", 1)
+        # The caller's thread and the helper both draw on the one pool of further threads.
+        threads = max(self._threads_for(views) - views + 1, 1)
+        return _open_engines(self._bundle.read(graph), "cpu", threads, views)

@@ -139,7 +139,7 @@ def tracks(
     tried = (
         record_track(
             engines.detector,
-            engines.get("detector", 1),
+            engines.detectors_for(1)[0],
             library,
             np.random.default_rng([seed, number]),
         )

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from evpose.bundle import DEFAULT_MODEL, Bundle, Stage
+from evpose.bundle import DEFAULT_MODEL, Bundle
 from evpose.engines import Engine, Engines
 from evpose_sdk.models.base import Detector
 
@@ -25,7 +25,5 @@ class TorchEngines(Engines):
         self._model = model.to("cuda" if torch.cuda.is_available() else "cpu")
         self.detector, self.backend = model.spec, "torch"
 
-    def _load(self, stage: Stage, views: int) -> Engine:
-        return (
-            TorchEngine(self._model, views) if stage == "detector" else super()._load(stage, views)
-        )
+    def _open(self, views: int) -> list[Engine]:
+        return [TorchEngine(self._model, views)]

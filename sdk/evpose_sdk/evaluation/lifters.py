@@ -1,12 +1,14 @@
 """Scores a lifter."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from evpose.skeleton import JOINT_COUNT, JOINTS
 from evpose_sdk.datasets.sequences import load_sequences
-from evpose_sdk.datasets.tracks import FRAMES, cut_sequence, load_tracks
+from evpose_sdk.datasets.track_samples import FRAMES, cut_sequence
+from evpose_sdk.datasets.tracks import VIEWS, load_tracks
 from evpose_sdk.evaluation.scores import Scores
 from evpose_sdk.models.lifters import CausalLifter, PaperLifter
 
@@ -46,6 +48,7 @@ def evaluate_paper_lifter(model: PaperLifter, data: Path) -> Scores:
 def evaluate_causal_lifter(model: CausalLifter, data: Path) -> Scores:
     scores = Scores(JOINTS)
     for track in load_tracks(data):
-        for start in range(0, len(track.xyz) - FRAMES + 1, FRAMES):
-            scores.add("3D mm", "all", model.errors(cut_sequence(track, start, None))[0])
+        for start, own in product(range(0, len(track.xyz) - FRAMES + 1, FRAMES), range(VIEWS)):
+            for name, views in (("one view", [own]), ("two views", [own, (own + 1) % VIEWS])):
+                scores.add("3D mm", name, model.errors(cut_sequence(track, views, start, None))[0])
     return scores

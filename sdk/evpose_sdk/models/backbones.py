@@ -7,21 +7,30 @@ from torch import Tensor, nn
 
 from evpose.skeleton import JOINT_COUNT
 from evpose_sdk.models.points import JOINT_FEATURES, Backbone, pointwise
+from evpose_sdk.models.steps import Attend, Largest
 
 _WIDTHS = (5, 64, 64, 128, 256)
 _OUTPUTS = JOINT_COUNT * JOINT_FEATURES
 
 
-@torch.no_grad()
-def nearest(centres: Tensor, points: Tensor, count: int) -> Tensor:
+class Nearest(nn.Module):
     """For each centre, its `count` nearest points, as rows of the whole batch's points."""
-    with torch.autocast(points.device.type, enabled=False):
-        centres, points = centres.float().flatten(2), points.float().flatten(2)
-        # The centre's own length is the same for all its candidates, and so is left out.
-        closeness = centres.transpose(1, 2) @ points - 0.5 * (points * points).sum(1, keepdim=True)
-        batch, _, size = map(int, points.shape)
-        firsts = torch.arange(batch, device=points.device).view(-1, 1, 1) * size
-        return closeness.topk(min(count, size), sorted=False).indices + firsts
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.largest = Largest(count)
+
+    @torch.no_grad()
+    def forward(self, centres: Tensor, points: Tensor) -> Tensor:
+        with torch.autocast(points.device.type, enabled=False):
+            centres, points = centres.float().flatten(2), points.float().flatten(2)
+            batch, _, size = map(int, points.shape)
+            # One product gives centre·point − ½|point|². The centre's own length is the same for
+            # all its candidates, and so is left out.
+            centres = torch.cat([centres, centres.new_ones(batch, 1, int(centres.shape[2]))], 1)
+            points = torch.cat([points, -0.5 * (points * points).sum(1, keepdim=True)], 1)
+            firsts = torch.arange(batch, device=points.device).view(-1, 1, 1) * size
+            return self.largest(centres.transpose(1, 2) @ points) + firsts
 
 
 def gather(features: Tensor, neighbours: Tensor) -> Tensor:
@@ -34,11 +43,12 @@ class PointNet(Backbone):
     width = 1024
     slope = 0.01
     head_bias = False
+    widest_layer: str | None = "merge"
 
     def __init__(self) -> None:
         super().__init__()
         self.layers = nn.ModuleList(self.layer(*pair) for pair in pairwise(_WIDTHS))
-        self.merge = self._dense(sum(_WIDTHS[1:]), self.width)
+        self.merge = pointwise(sum(_WIDTHS[1:]), self.width)
 
     def _dense(self, inputs: int, outputs: int, bias: bool = False) -> nn.Sequential:
         return pointwise(inputs, outputs, bias).append(nn.LeakyReLU(self.slope))
@@ -69,10 +79,11 @@ class EdgeConv(nn.Module):
         super().__init__()
         self.weight = nn.Linear(2 * inputs, outputs, bias=False)
         self.norm, self.activation = nn.BatchNorm2d(outputs), nn.LeakyReLU(slope)
+        self.nearest = Nearest(20)
 
     def forward(self, features: Tensor) -> Tensor:
         # The layer is linear, so it is applied to each point once and not to each edge.
-        neighbours = nearest(features, features, 20)
+        neighbours = self.nearest(features, features)
         of_edge, of_centre = self.weight.weight[..., None, None].chunk(2, 1)
         convolve = nn.functional.conv2d
         if self.training:
@@ -91,6 +102,7 @@ class EdgeConv(nn.Module):
 class DGCNN(PointNet):
     slope = 0.2
     head_bias = True
+    widest_layer = None  # its time goes on the neighbours
 
     def layer(self, inputs: int, outputs: int) -> nn.Module:
         return EdgeConv(inputs, outputs, self.slope)
@@ -103,19 +115,21 @@ def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 class VectorAttention(nn.Module):
     def __init__(self, width: int, inner: int = 256) -> None:
         super().__init__()
-        self._inner = inner
+        self.nearest, self.attend = Nearest(16), Attend(inner**-0.5)
         self.widen, self.narrow = nn.Conv2d(width, inner, 1), nn.Conv2d(inner, width, 1)
         self.query, self.key, self.value = (nn.Conv2d(inner, inner, 1, bias=False) for _ in "qkv")
         self.position, self.weigh = _two_layers(3, inner, inner), _two_layers(inner, inner, inner)
 
     def forward(self, places: Tensor, features: Tensor) -> Tensor:
-        neighbours = nearest(places, places, 16)
+        neighbours = self.nearest(places, places)
         wide = self.widen(features)
         position = self.position(places - gather(places, neighbours))
-        scores = self.weigh(self.query(wide) - gather(self.key(wide), neighbours) + position)
-        weights = (scores * self._inner**-0.5).softmax(3)
+        # Back ends add bytes, but do not subtract them.
+        less_key = nn.functional.conv2d(wide, -self.key.weight)
+        scores = self.weigh(self.query(wide) + gather(less_key, neighbours) + position)
         values = gather(self.value(wide), neighbours) + position
-        return features + self.narrow((weights * values).sum(3, keepdim=True))
+        attended = self.attend(scores.permute(0, 2, 3, 1), values.permute(0, 2, 3, 1))
+        return features + self.narrow(attended.transpose(1, 2)[..., None])
 
 
 class TransitionDown(nn.Module):
@@ -123,6 +137,7 @@ class TransitionDown(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
+        self.nearest = Nearest(16)
         self.layers = nn.Sequential(
             pointwise(3 + inputs, outputs, bias=True).append(nn.ReLU()),
             pointwise(outputs, outputs, bias=True).append(nn.ReLU()),
@@ -130,7 +145,7 @@ class TransitionDown(nn.Module):
 
     def forward(self, places: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         kept = places[:, :, : int(places.shape[2]) // 4]
-        neighbours = nearest(kept, places, 16)
+        neighbours = self.nearest(kept, places)
         edges = torch.cat([gather(places, neighbours) - kept, gather(features, neighbours)], 1)
         return kept, self.layers(edges).amax(3, keepdim=True)
 

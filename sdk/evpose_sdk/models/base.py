@@ -51,6 +51,8 @@ class Detector(Model):
     kept_in_float: ClassVar[tuple[str, ...]]
     #: How many samples an export is calibrated and verified on.
     export_samples: ClassVar[int]
+    #: The layer that an export for the CPU tries to factor.
+    widest_layer: str | None = None
 
     def errors(self, samples: np.ndarray) -> np.ndarray:
         misses = read_joints(self.spec, self.infer(samples["input"])) - samples["joints"]

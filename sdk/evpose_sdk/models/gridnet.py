@@ -42,15 +42,17 @@ class _Rise(nn.Module):
 
 
 class GridNet(Detector):
-    """`maps` is (views, 4·13, 16, 16): each cell's weight, offset and spread for each joint."""
+    """`maps` is (views, 4·13, 16, width / 8): each cell's weight, offset and spread for a joint."""
 
     output_names = ("maps", "flags")
     kept_in_float = ("/maps", "/flags")
     export_samples = 512
 
-    def __init__(self, widths: tuple[int, int, int, int] = (32, 64, 128, 160)) -> None:
+    def __init__(
+        self, widths: tuple[int, int, int, int] = (32, 64, 128, 160), crop_width: int = 96
+    ) -> None:
         super().__init__()
-        self.spec = SurfaceSpec()
+        self.spec = SurfaceSpec(width=crop_width)
         stem, fine, middle, coarse = widths
         self.fine = nn.Sequential(
             _layer(self.spec.shape[-1], stem, 4, 4), _layer(stem, fine, 3, 2), _layer(fine, fine)
@@ -59,7 +61,7 @@ class GridNet(Detector):
         self.coarse = nn.Sequential(_layer(middle, coarse, 3, 2), _Residual(coarse))
         self.to_middle, self.to_fine = _Rise(coarse, middle), _Rise(middle, fine)
         self.maps = nn.Conv2d(fine, 4 * JOINT_COUNT, 1)
-        self.flags = nn.Conv2d(coarse, 2, self.spec.side // 32)
+        self.flags = nn.Conv2d(coarse, 2, (self.spec.side // 32, crop_width // 32))
         for head in (self.maps, self.flags):
             nn.init.normal_(head.weight, std=0.01)
 
@@ -90,13 +92,14 @@ class GridNet(Detector):
 
 def _log_likelihoods(maps: Tensor, poses: Tensor) -> Tensor:
     """Of each pose (..., batch, 13, 2), under every joint's mixture of Laplace votes."""
-    side = maps.shape[-1]
+    rows, columns = maps.shape[-2:]
     heat, across, down, width = maps.contiguous().view(len(maps), 4, JOINT_COUNT, -1).unbind(1)
-    cells = torch.arange(side * side, device=maps.device)
-    x = cells % side + 0.5 + VOTE_REACH * functional.softsign(across)
-    y = cells // side + 0.5 + VOTE_REACH * functional.softsign(down)
+    cells = torch.arange(rows * columns, device=maps.device)
+    x = cells % columns + 0.5 + VOTE_REACH * functional.softsign(across)
+    y = cells // columns + 0.5 + VOTE_REACH * functional.softsign(down)
     spread = VOTE_SPREADS[0] + VOTE_SPREADS[1] * width.sigmoid()
-    target = (poses.nan_to_num() * side).clamp(-0.7, side + 0.7)
+    sides = poses.new_tensor([columns, rows])
+    target = (poses.nan_to_num() * sides).clamp(min=-0.7).minimum(sides + 0.7)
     miss = ((x - target[..., :1]) ** 2 + (y - target[..., 1:]) ** 2 + 1e-4).sqrt()
     each = (heat.log_softmax(-1) - 2 * spread.log() - miss / spread).logsumexp(-1)
     return (each * poses.isfinite().all(-1)).sum(-1)

@@ -5,16 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from evpose import lift
+from evpose import cues, lift
 from evpose.errors import ModelError
 from evpose.skeleton import BONES, JOINT_COUNT
 from evpose.spec import LifterSpec
 from evpose_sdk.models.base import Batch, Model
 from evpose_sdk.models.stunet import Skeleton, STUNet, TemporalNet
 
-#: The causal lifter learns from sequences with this much time between poses.
-STEP_MS = 20.0
+#: The causal lifter learns from sequences with this much time between poses, and from the
+#: last of every so many.
+STEP_MS, STRIDE = 20.0, 3
+
+_GATES = cues.MISSES - cues.TO_MIRROR
+#: Misses of more than so many usual errors count for less and less.
+_HOPELESS = 8.0
+#: The log-odds that a sample has its sides swapped. The votes leave this out: they are evidence.
+_SWAPPED_PRIOR = -2.0
 
 #: By their number of joints: evpose's, HumanEva's and Human3.6M's.
 SKELETONS = {
@@ -69,19 +77,27 @@ class PaperLifter(Model):
 
 
 class CausalLifter(Model):
-    """Its inputs and outputs are those of `evpose.lift`, for sequences (batch, time, 13, 6).
+    """From sequences of `evpose.cues`, the outputs of `evpose.lift` for every third frame.
 
-    `graph=False` and `taps=1` give the two simpler lifters that it is compared with.
+    Without `stereo` it is not shown the other view. `graph=False` and `taps=1` give the two simpler
+    lifters that it is compared with.
     """
 
     output_names = ("lifted",)
     error_unit = "mm"
+    leads: Tensor
 
     def __init__(
-        self, widths: Sequence[int] = (40, 72, 128), taps: int = 3, graph: bool = True
+        self,
+        widths: Sequence[int] = (40, 72, 128),
+        taps: int = 3,
+        graph: bool = True,
+        stereo: bool = True,
     ) -> None:
         super().__init__()
-        channels = (lift.INPUTS, lift.OUTPUTS)
+        self.stereo = stereo
+        self.inputs = len(cues.CUES) if stereo else lift.LONE_CHANNELS
+        channels = (self.inputs, lift.OUTPUTS + _GATES if stereo else lift.LONE_CHANNELS)
         self.net = (
             STUNet(SKELETONS[JOINT_COUNT], channels, widths, 3, (1, 2), taps=taps)
             if graph
@@ -92,12 +108,24 @@ class CausalLifter(Model):
             tuple(nodes * width for nodes, width in self.net.layer_inputs),
             tuple(STEP_MS * 3**layer for layer in range(3)),
         )
+        # The output that each of the gated cues is added to: x, y, and four times depth.
+        leads = torch.eye(lift.OUTPUTS)[[0, 1, 2, 2, 2, 2]]
+        leads[:2] /= cues.USUAL_ERROR
+        self.register_buffer("leads", leads, persistent=False)
 
     def output_layers(self) -> list[nn.Module]:
         return [self.net.head]
 
     def forward(self, poses: Tensor) -> tuple[Tensor]:
-        return (self.net(poses),)
+        return (self.gated(self.net(poses[..., : self.inputs]), poses[:, STRIDE - 1 :: STRIDE]),)
+
+    def gated(self, outputs: Tensor, poses: Tensor) -> Tensor:
+        """Choosing a measured place or depth is far easier to learn than reproducing it."""
+        if not self.stereo:
+            return outputs
+        direct, gates = outputs.float().split([lift.OUTPUTS, _GATES], -1)
+        chosen = (gates - 2).sigmoid() * poses[..., cues.TO_MIRROR : cues.MISSES]
+        return direct + chosen @ self.leads
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
         lifted, known = outputs[0].float(), batch["height"].isfinite()
@@ -107,22 +135,28 @@ class CausalLifter(Model):
         # would give up on the hard poses.
         doubts = across.detach() * (-log_across).exp() + log_across
         doubts = doubts + along.detach() * (-log_along).exp() + log_along
-        each = (across + 0.7 * along + 0.3 * doubts).mean(-1) + 6 * height
+        misses = _HOPELESS * torch.log1p(torch.hypot(across, along) / _HOPELESS)
+        each = (1.5 * misses + 0.2 * doubts).mean(-1) + 6 * height
+        if self.stereo:
+            votes = lifted[..., 6].mean(-1) + _SWAPPED_PRIOR
+            each = each + binary_cross_entropy_with_logits(
+                votes, batch["swapped"], reduction="none"
+            )
         return (each * known).mean()
 
     def errors(self, samples: np.ndarray) -> np.ndarray:
         batch = {name: torch.from_numpy(samples[name].copy()) for name in ("joints", "height")}
         across, along, _ = _misses(torch.from_numpy(self.infer(samples["input"])[0]), batch)
-        millimetres = 1750 * lift.USUAL_ERROR / lift.USUAL_HEIGHT / batch["height"].exp()
+        millimetres = 1750 * cues.USUAL_ERROR / lift.USUAL_HEIGHT / batch["height"].exp()
         return (torch.hypot(across, along) * millimetres[..., None]).numpy()
 
 
 def _misses(lifted: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     """Across and along the line of sight, in usual errors, and of the height's logarithm."""
-    misses = lifted[..., :3] - batch["joints"].nan_to_num()
+    misses = lifted[..., :3] - batch["joints"]
     height = lifted[..., 5].mean(-1) - batch["height"].nan_to_num()
     across = (misses[..., :2].square().sum(-1) + 1e-6).sqrt()
-    return across, misses[..., 2].abs() / lift.USUAL_ERROR, height.abs()
+    return across, misses[..., 2].abs() / cues.USUAL_ERROR, height.abs()
 
 
 class LifterStep(nn.Module):
@@ -132,19 +166,19 @@ class LifterStep(nn.Module):
 
     def __init__(self, lifter: CausalLifter) -> None:
         super().__init__()
-        self.net, self._widths = lifter.net, list(lifter.spec.widths)
+        self.lifter, self._widths = lifter, list(lifter.spec.widths)
 
     def forward(self, poses: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
         """`history` is (views, 2, all widths): the older features, then the newer."""
         earlier = history.flatten(1).split(self._widths * 2, 1)
-        fresh = []
+        net, fresh = self.lifter.net, []
 
         def taps_of(layer: int, features: Tensor) -> list[Tensor]:
             fresh.append(features.flatten(1))
             shape = [int(length) for length in features.shape]
             taps = [earlier[layer].view(shape), earlier[len(self._widths) + layer].view(shape)]
-            return [*taps, features][-self.net.taps :]
+            return [*taps, features][-net.taps :]
 
-        lifted = self.net.walk(poses, taps_of)
+        lifted = self.lifter.gated(net.walk(poses, taps_of), poses)
         # An exported graph loses any input that it does not use.
-        return lifted, torch.cat(fresh, 1) if self.net.taps > 1 else history[:, 0]
+        return lifted, torch.cat(fresh, 1) if net.taps > 1 else history[:, 0]

@@ -13,6 +13,7 @@ from evpose.raster.points import WINDOW_AS_PIXELS
 from evpose.skeleton import JOINT_COUNT
 from evpose.spec import PointSpec
 from evpose_sdk.models.base import Batch, Detector
+from evpose_sdk.models.steps import PoolSlices
 
 JOINT_FEATURES = 128
 _PIXELS_PER_UNIT = 64
@@ -30,6 +31,10 @@ class Backbone(nn.Module):
     pools_max = True
     #: If it keeps only some points, they are the first of so many in farthest-point order.
     farthest = 0
+    #: That of the LeakyReLU that its features still need.
+    slope = 1.0
+    #: The convolution with batch norm that takes most of its time, if one does.
+    widest_layer: str | None = None
 
     def head(self, inputs: int) -> nn.Module:
         """From the pooled features to `JOINT_FEATURES` for each joint."""
@@ -53,13 +58,8 @@ class ETSC(nn.Module):
         return tokens + self.branch(tokens)
 
 
-def slice_tokens(features: Tensor, times: Tensor | None, slices: int) -> Tensor:
-    """ES-Seq: the maximum within each time slice, and zero for a slice without points.
-
-    Without `times`, the points lie slice after slice in equal numbers.
-    """
-    if times is None:
-        return nn.functional.max_pool2d(features, (int(features.shape[2]) // slices, 1))
+def slice_tokens(features: Tensor, times: Tensor, slices: int) -> Tensor:
+    """ES-Seq for points in any order: each time slice's maximum, or zero if it has no points."""
     starts = torch.arange(slices, device=features.device) / slices
     member = ((times >= starts) & (times < starts + 1 / slices)).to(features.dtype)
     tokens = (features * member + (member - 1) * 1e4).amax(2, keepdim=True)
@@ -80,7 +80,8 @@ class PointDetector(Detector):
         super().__init__()
         spec = PointSpec(farthest=backbone.farthest)
         self.spec = spec if edges else replace(spec, edge_gain=0.0)
-        self.backbone = backbone
+        self.backbone, self.pool = backbone, PoolSlices(backbone.slope)
+        self.widest_layer = backbone.widest_layer and f"backbone.{backbone.widest_layer}"
         self.etsc = ETSC(backbone.width) if temporal else None
         self._pools_max = backbone.pools_max or temporal
         self.head = backbone.head(backbone.width * (1 + self._pools_max + temporal))
@@ -97,11 +98,16 @@ class PointDetector(Detector):
     def forward(self, clouds: Tensor) -> tuple[Tensor, Tensor]:
         points = clouds.reshape(-1, self.spec.points, 1, 5).permute(0, 3, 1, 2)
         features = self.backbone((points - self.centre) * self.scales)
-        times = points[:, 2:3, : int(features.shape[2])] if self.spec.farthest else None
-        tokens = slice_tokens(features, times, self.spec.slices)
-        pooled = [nn.functional.adaptive_avg_pool2d(features, 1)]
-        if self._pools_max:
-            pooled.insert(0, (tokens if times is None else features).amax(2, keepdim=True))
+        batch, width, count, _ = map(int, features.shape)
+        if self.spec.farthest:
+            tokens = slice_tokens(features, points[:, 2:3, :count], self.spec.slices)
+            peaks = means = features
+        else:
+            # The points lie slice after slice, in equal numbers.
+            slices = features.permute(0, 2, 3, 1).reshape(batch, self.spec.slices, -1, width)
+            peaks, means = (pooled.transpose(1, 2)[..., None] for pooled in self.pool(slices))
+            tokens = peaks
+        pooled = [peaks.amax(2, keepdim=True)] * self._pools_max + [means.mean(2, keepdim=True)]
         if self.etsc:
             pooled.append(nn.functional.adaptive_avg_pool2d(self.etsc(tokens), 1))
         joints = self.head(torch.cat(pooled, 1)).reshape(-1, JOINT_COUNT, JOINT_FEATURES)

@@ -104,10 +104,15 @@ class _Dilated(nn.Module):
         raise NotImplementedError
 
     def forward(self, poses: Tensor) -> Tensor:
-        """Causal: one output for every frame, from it and those before, with zeros before all."""
+        """Causal: the outputs of frames 2, 5, 8, …, from those up to them, with zeros before all.
+
+        These need no other frame's features, and so cost a third of what all frames would.
+        """
 
         def taps_of(layer: int, features: Tensor) -> list[Tensor]:
-            dilation, frames = 3**layer, features.shape[1]
+            if layer == 0:
+                return [features[:, tap::3] for tap in range(3)][-self.taps :]
+            dilation, frames = 3 ** (layer - 1), features.shape[1]
             padded = functional.pad(features, (0, 0, 0, 0, (self.taps - 1) * dilation, 0))
             return [padded.narrow(1, tap * dilation, frames) for tap in range(self.taps)]
 

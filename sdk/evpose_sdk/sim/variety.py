@@ -1,5 +1,7 @@
 """The range of people, rooms, cameras and sensors that the detectors learn from."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -107,6 +109,19 @@ def random_camera(rng: Random) -> Camera:
     pose[:3, 3] = -pose[:3, :3] @ centre
     matrix = np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]])
     return Camera("random", (width, height), matrix, pose)
+
+
+def partner_camera(first: Camera, rng: Random) -> Camera:
+    """Another camera of a rig: the same kind close beside the first, or any kind anywhere."""
+    if rng.random() < 0.2:
+        pose = first.world_to_camera.copy()
+        pose[0, 3] += rng.choice([-1, 1]) * log_uniform(rng, 0.05, 1)
+        return replace(first, world_to_camera=pose)
+    angle = rng.uniform(-np.pi, np.pi) if rng.random() < 0.3 else rng.normal(1.3, 0.4)
+    turn = np.eye(4)
+    turn[:3, :3] = Rotation.from_rotvec([0, 0, rng.choice([-1, 1]) * angle]).as_matrix()
+    camera = random_camera(rng)
+    return replace(camera, world_to_camera=camera.world_to_camera @ turn)
 
 
 def random_sensor(rng: Random, trouble: float = 1) -> Sensor:

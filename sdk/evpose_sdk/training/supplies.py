@@ -10,7 +10,8 @@ from evpose.recording import LabelledRecording
 from evpose.spec import InputSpec
 from evpose_sdk.datasets.folders import find_recordings
 from evpose_sdk.datasets.sequences import draw_windows, load_sequences
-from evpose_sdk.datasets.tracks import draw_sequence, load_tracks
+from evpose_sdk.datasets.track_samples import draw_sequence
+from evpose_sdk.datasets.tracks import load_tracks
 from evpose_sdk.models.base import Detector, Model
 from evpose_sdk.models.lifters import PaperLifter
 from evpose_sdk.samples import cut_samples

@@ -2,9 +2,8 @@
 model: stunet-causal
 out: runs/lifter
 steps: 6144
-batch_size: 16
+batch_size: 32
 learning_rate: 5.0e-3
-mixed_precision: false
 workers: 0
 chunk_steps: 16
 mixed_chunks: 1
