@@ -4,7 +4,7 @@ import importlib
 from tests.scenes import DATA
 
 USUAL = ("speed", "accuracy", "behaviour", "rigs", "readers", "paper_models", "commands")
-ON_REQUEST = ("live", "gpu")
+ON_REQUEST = ("live", "soak", "gpu")
 
 parser = argparse.ArgumentParser(
     "python -m benchmarks", description="Prints the tables in the docs."

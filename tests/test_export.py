@@ -10,11 +10,12 @@ import evpose
 from evpose import EvposeError, demo
 from evpose.bundle import Bundle, Graph
 from evpose.engines import open_engine
+from evpose.keypoints import DETECTION_DTYPE, decode
 from evpose.scoring import mean_error_mm
 from evpose_export import detectors
 from evpose_export.exporter import export
 from evpose_export.factor import factored
-from evpose_sdk import build_model, save_checkpoint
+from evpose_sdk import build_model, load_checkpoint, save_checkpoint
 from evpose_sdk.samples import cut_samples
 from tests import scenes
 from tests.support import run
@@ -31,6 +32,17 @@ def untrained(folder, name, **options):
     return model, folder / "model.ckpt"
 
 
+def assert_decodes_as_the_runtime(bundle, precision, model, inputs, tolerance):
+    engine = open_engine(bundle.read(Graph("detector", "gpu", 2, precision)), "cpu", 1)
+    engine.inputs[0][:] = inputs
+    found, expected = np.zeros((2, 2), DETECTION_DTYPE)
+    decode(model.spec, engine.run(), found)
+    decode(model.spec, model.infer(inputs), expected)
+    assert engine.run()[0].shape == (2, 41)
+    for field in DETECTION_DTYPE.names:
+        np.testing.assert_allclose(found[field], expected[field], atol=tolerance, rtol=tolerance)
+
+
 def test_the_shipped_checkpoint_exports_to_as_good_a_bundle(tmp_path, rig, take, poses):
     said = run("evpose-export", "default", *["--trt"] * TENSORRT, cwd=tmp_path)
     assert "cpu, int8" in said and "px from PyTorch" in said and "too far" not in said
@@ -40,10 +52,14 @@ def test_the_shipped_checkpoint_exports_to_as_good_a_bundle(tmp_path, rig, take,
         mean_error_mm(one, take[0].label_t_us, take[0].joints_xyz) for one in (exported, poses)
     ]
     assert errors[0] == pytest.approx(errors[1], rel=0.15)
+    model = load_checkpoint("default")
+    inputs = cut_samples(take[0], model.spec, np.random.default_rng(0))["input"][20:22]
+    bundle = Bundle.load(tmp_path / "default.evpose")
+    assert_decodes_as_the_runtime(bundle, "fp16", model, inputs, 0.01)
 
 
 def test_an_export_that_is_off_writes_nothing(tmp_path, monkeypatch):
-    other = build_model("gridnet")
+    other = build_model(**load_checkpoint("default").recipe)
     trace = detectors.trace
     monkeypatch.setattr(detectors, "trace", lambda _, *rest: trace(other, *rest))
     with pytest.raises(EvposeError, match="too far from PyTorch"):
@@ -58,11 +74,12 @@ def test_a_point_models_graph_is_pytorchs_and_runs_in_the_tracker(tmp_path, rig,
     inputs = cut_samples(take[0], model.spec, np.random.default_rng(0))["input"][20:22]
     inputs[1, 1:3] = 0
     bundle, expected = Bundle.load(path), model.infer(inputs)
-    for graph in (Graph("detector", "cpu", 1, "fp32", True), Graph("detector", "gpu", 2, "fp32")):
-        engine = open_engine(bundle.read(graph), "cpu", 1)
-        engine.inputs[0][:] = inputs[-graph.views :]
+    engine = open_engine(bundle.read(Graph("detector", "cpu", 1, "fp32", split=True)), "cpu", 1)
+    for view in (0, 1):
+        engine.inputs[0][:] = inputs[view]
         for found, true in zip(engine.run(), expected, strict=True):
-            np.testing.assert_allclose(found, true[-graph.views :], atol=2e-3 * np.abs(true).max())
+            np.testing.assert_allclose(found[0], true[view], atol=2e-3 * np.abs(true).max())
+    assert_decodes_as_the_runtime(bundle, "fp32", model, inputs, 1e-3)
     tracker = evpose.Tracker(rig, path, rate_hz=50)
     assert len(list(evpose.track(tracker, *(r.events[r.events["t"] < 65_000] for r in take)))) == 3
 

@@ -8,6 +8,7 @@ import numpy as np
 from evpose.bundle import Graph, Target
 from evpose.engines import open_engine
 from evpose.errors import ModelError
+from evpose_export.decoding import Decoded
 from evpose_export.factor import factored
 from evpose_export.graph import to_fp16, trace
 from evpose_export.parity import Reference
@@ -87,14 +88,20 @@ class DetectorExport:
         if rank and model.widest_layer:
             model = factored(model, model.widest_layer, rank, self._samples[0]["input"])
         blank: np.ndarray = np.zeros((graph.views, *model.spec.shape), model.spec.dtype)
-        traced = trace(model, {model.spec.kind: blank}, model.output_names)
+        if graph.target == "gpu":
+            traced = trace(Decoded(model), {model.spec.kind: blank}, ["detections"])
+        else:
+            traced = trace(model, {model.spec.kind: blank}, model.output_names)
+        nodes = traced.graph.node
+        decoding = [node.name for node in nodes if node.name.startswith("/decode/")]
         if graph.precision == "fp16":
-            traced = to_fp16(traced)
+            traced = to_fp16(traced, decoding)
         elif graph.precision == "int8":
-            in_float = [
+            in_float = decoding + [
                 node.name
-                for node in traced.graph.node
-                if node.name.startswith(model.kept_in_float) or module_of(node) in steps
+                for node in nodes
+                if node.name.removeprefix("/model").startswith(model.kept_in_float)
+                or module_of(node) in steps
             ]
             batches = self._samples[0]["input"].reshape(-1, *blank.shape)
             traced = to_int8(traced, batches, graph.target, in_float)

@@ -30,7 +30,10 @@ def factored(model: Detector, layer: str, rank: int, inputs: np.ndarray) -> Dete
     mixing = torch.randn(rank, rank, generator=torch.Generator().manual_seed(0))
     directions = directions @ torch.linalg.qr(mixing)[0]
 
-    whole = fuse_conv_bn_eval(*old.children())
+    convolution, norm = old.children()
+    assert isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
+    whole = fuse_conv_bn_eval(convolution, norm)
+    assert whole.bias is not None
     narrow, widen = nn.Conv2d(whole.in_channels, rank, 1), nn.Conv2d(rank, whole.out_channels, 1)
     weight = directions.T @ whole.weight.flatten(1)
     bias = directions.T @ (whole.bias - mean)

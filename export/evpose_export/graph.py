@@ -45,5 +45,5 @@ def _unshare_weights(graph: onnx.GraphProto) -> None:
             graph.node.remove(node)
 
 
-def to_fp16(graph: onnx.ModelProto) -> onnx.ModelProto:
-    return convert_float_to_float16(graph, keep_io_types=True)
+def to_fp16(graph: onnx.ModelProto, in_fp32: list[str]) -> onnx.ModelProto:
+    return convert_float_to_float16(graph, keep_io_types=True, node_block_list=in_fp32)

@@ -87,7 +87,7 @@ def split(traced: onnx.ModelProto, modules: dict[str, Step]) -> bytes:
     )
     known, read = set(inputs), set(outputs)
     steps: list[dict[str, Any]] = []
-    pieces = {}
+    pieces: dict[str, tuple[list[onnx.NodeProto], list[str]]] = {}
 
     def add_piece(targets: list[str]) -> None:
         nodes, wanted = graph.needed_for(targets, known)

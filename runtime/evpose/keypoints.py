@@ -27,14 +27,21 @@ VOTE_SPREADS = (0.05, 1.2)
 #: The width of the Gaussian that SimDR is trained to give, in bins.
 SIMDR_SIGMA = 8.0
 
-_NEGLIGIBLE_LOGIT = 5.0
-_SHARPEN = 1.5
+NEGLIGIBLE_LOGIT = 5.0
+SHARPEN = 1.5
+MEDIAN_STEPS = 3
+LEAST_VARIANCE = 4.0
+# SimDR has no output for an empty room, but its curves are flat there. Nor has it one for sides.
+FLAT_ERROR, PRESENCE_GAIN, SIMDR_SWAPPED = 0.2, 40.0, -2.0
 
 
 def decode(spec: InputSpec, outputs: Sequence[np.ndarray], detections: np.ndarray) -> None:
     """Fill one entry of `detections` for each view in the batch."""
-    first, second = outputs
-    (_decode_bins if isinstance(spec, PointSpec) else _decode_votes)(first, second, detections)
+    if len(outputs) == 1:  # a graph for the GPU has done this itself
+        detections.view(np.float64)[:] = outputs[0].ravel()
+    else:
+        decoder = _decode_bins if isinstance(spec, PointSpec) else _decode_votes
+        decoder(outputs[0], outputs[1], detections)
 
 
 @fast_kernel
@@ -48,7 +55,7 @@ def _gather_votes(maps: np.ndarray, joint: int, votes: np.ndarray) -> int:
         peak = max(peak, logit)
     count = 0
     for cell in range(len(heat)):
-        if heat[cell] >= peak - _NEGLIGIBLE_LOGIT:
+        if heat[cell] >= peak - NEGLIGIBLE_LOGIT:
             across, down, width = (
                 planes[1, joint, cell],
                 planes[2, joint, cell],
@@ -57,7 +64,7 @@ def _gather_votes(maps: np.ndarray, joint: int, votes: np.ndarray) -> int:
             votes[count, 0] = cell % columns + 0.5 + VOTE_REACH * across / (1 + abs(across))
             votes[count, 1] = cell // columns + 0.5 + VOTE_REACH * down / (1 + abs(down))
             votes[count, 2] = VOTE_SPREADS[0] + VOTE_SPREADS[1] / (1 + math.exp(-width))
-            votes[count, 3] = math.exp(_SHARPEN * (heat[cell] - peak))
+            votes[count, 3] = math.exp(SHARPEN * (heat[cell] - peak))
             count += 1
     return count
 
@@ -73,7 +80,7 @@ def _decode_votes(maps: np.ndarray, flags: np.ndarray, detections: np.ndarray) -
             count = _gather_votes(maps[view], joint, votes)
             # Weiszfeld's steps lead from the mean to the median, which a rival peak cannot drag.
             x = y = error = 0.0
-            for step in range(4):
+            for step in range(1 + MEDIAN_STEPS):
                 sum_x = sum_y = pull = mass = error = 0.0
                 for index in range(count):
                     vote_x, vote_y, spread, weight = votes[index]
@@ -118,8 +125,7 @@ def _decode_bins(x_logits: np.ndarray, y_logits: np.ndarray, detections: np.ndar
             y, y_variance = _peak_of(y_logits[view, joint])
             detection.joints[joint, 0] = (x + 0.5) / width
             detection.joints[joint, 1] = (y + 0.5) / height
-            error = math.sqrt(max(x_variance + y_variance - SIMDR_SIGMA**2, 4.0)) / width
+            error = math.sqrt(max(x_variance + y_variance - SIMDR_SIGMA**2, LEAST_VARIANCE)) / width
             detection.errors[joint] = error
             total += error / JOINT_COUNT
-        # SimDR has no output for an empty room, but its curves are flat there.
-        detection.presence, detection.swapped = 40 * (0.2 - total), -2.0
+        detection.presence, detection.swapped = PRESENCE_GAIN * (FLAT_ERROR - total), SIMDR_SWAPPED

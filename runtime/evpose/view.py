@@ -77,7 +77,8 @@ class Views:
                 follower.observe(detection, box, seen_s)
 
     def take(self, step: Step, done: StageListener = unheard) -> None:
-        self._boxes = boxes = {}
+        boxes = self._boxes
+        boxes.clear()
         if len(self._engines) == 1:
             for camera in range(len(self.followers)):
                 self._aim(camera, step, done)

@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 import onnxruntime
+from onnxruntime import InferenceSession
 
 from evpose.errors import ModelError
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-Session = onnxruntime.InferenceSession
 
 _DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8, "tensor(int64)": np.int64}
 
 
-def open_session(graph: bytes, threads: int, provider: str = CPU) -> Session:
+def open_session(graph: bytes, threads: int, provider: str = CPU) -> InferenceSession:
     if provider not in onnxruntime.get_available_providers():
         raise ModelError(
             "This ONNX Runtime has no CUDA support. Replace it: "
@@ -25,7 +25,7 @@ def open_session(graph: bytes, threads: int, provider: str = CPU) -> Session:
     # Left alone, the pool's threads would spin between poses.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
-        session = Session(graph, options, [provider], enable_fallback=False)
+        session = InferenceSession(graph, options, [provider], enable_fallback=False)
     except Exception as error:  # its errors share no narrower base
         raise ModelError(f"ONNX Runtime cannot load the model: {error}") from error
     if session.get_providers()[0] != provider:
@@ -37,7 +37,7 @@ def open_session(graph: bytes, threads: int, provider: str = CPU) -> Session:
 
 
 class OrtEngine:
-    def __init__(self, session: Session, buffers: dict[str, np.ndarray]) -> None:
+    def __init__(self, session: InferenceSession, buffers: dict[str, np.ndarray]) -> None:
         """A tensor is the array of its name in `buffers`, which gains those that it lacks."""
         self._session, self._binding, self._buffers = session, session.io_binding(), buffers
         self.inputs = self._bind(session.get_inputs(), self._binding.bind_input)

@@ -11,10 +11,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from onnxruntime import InferenceSession
 
 from evpose.engines.base import Engine
 from evpose.engines.kernels import KERNELS
-from evpose.engines.ort import OrtEngine, Session, open_session
+from evpose.engines.ort import OrtEngine, open_session
 from evpose.errors import ModelError
 from evpose.files import ARCHIVE_ERRORS
 
@@ -33,7 +34,7 @@ def open_split(graph: bytes, threads: int, count: int) -> list[Engine]:
 
 
 class _SplitEngine:
-    def __init__(self, plan: dict[str, Any], sessions: dict[str, Session]) -> None:
+    def __init__(self, plan: dict[str, Any], sessions: dict[str, InferenceSession]) -> None:
         buffers: dict[str, np.ndarray] = {}
         pieces = {name: OrtEngine(session, buffers) for name, session in sessions.items()}
         self.inputs = [buffers[name] for name in plan["inputs"]]

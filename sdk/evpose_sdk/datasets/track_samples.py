@@ -59,7 +59,7 @@ def cut_sequence(track: Track, views: list[int], start: int, rng: Random | None)
     if rng and len(xyz):
         recorded, xyz = xyz, _reposed(xyz, rng)
         for view, camera in enumerate(cameras):
-            _carry_errors_over(joints[:, view], *camera.project(np.stack([recorded, xyz])), rng)
+            _carry_errors_over(joints[:, view], camera.project(recorded), camera.project(xyz), rng)
             _drop_joints(joints[:, view], rng)
         if len(cameras) == 2:
             cameras[1] = _fail(cameras[1], joints[:, 1], rng)

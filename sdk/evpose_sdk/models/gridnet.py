@@ -90,14 +90,20 @@ class GridNet(Detector):
         return place / (JOINT_COUNT * len(joints)) + 2 * verdicts
 
 
+def votes_of(maps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Each cell's logit, place and spread for each joint, in cells: (batch, 13, cells)."""
+    batch, _, rows, columns = map(int, maps.shape)
+    heat, across, down, width = maps.reshape(batch, 4, JOINT_COUNT, -1).unbind(1)
+    y, x = maps.new_tensor([divmod(cell, columns) for cell in range(rows * columns)]).unbind(1)
+    x = x + 0.5 + VOTE_REACH * functional.softsign(across)
+    y = y + 0.5 + VOTE_REACH * functional.softsign(down)
+    return heat, x, y, VOTE_SPREADS[0] + VOTE_SPREADS[1] * width.sigmoid()
+
+
 def _log_likelihoods(maps: Tensor, poses: Tensor) -> Tensor:
     """Of each pose (..., batch, 13, 2), under every joint's mixture of Laplace votes."""
     rows, columns = maps.shape[-2:]
-    heat, across, down, width = maps.contiguous().view(len(maps), 4, JOINT_COUNT, -1).unbind(1)
-    cells = torch.arange(rows * columns, device=maps.device)
-    x = cells % columns + 0.5 + VOTE_REACH * functional.softsign(across)
-    y = cells // columns + 0.5 + VOTE_REACH * functional.softsign(down)
-    spread = VOTE_SPREADS[0] + VOTE_SPREADS[1] * width.sigmoid()
+    heat, x, y, spread = votes_of(maps.contiguous())
     sides = poses.new_tensor([columns, rows])
     target = (poses.nan_to_num() * sides).clamp(min=-0.7).minimum(sides + 0.7)
     miss = ((x - target[..., :1]) ** 2 + (y - target[..., 1:]) ** 2 + 1e-4).sqrt()
