@@ -22,7 +22,7 @@ from tests import scenes
 BASELINES = {"pointnet": 0.45, "dgcnn": 7.5, "point-transformer": 13}
 
 
-def row(name, rig, take, folder, peer_s):
+def row(name, rig, take, folder):
     torch.manual_seed(0)
     model = build_model(name)
     clouds = cut_samples(take[0], model.spec, np.random.default_rng(0))["input"][-2:]
@@ -33,18 +33,17 @@ def row(name, rig, take, folder, peer_s):
     stock_s = median_s(lambda: stock.run(None, {"points": clouds}), 5)
     save_checkpoint(model, folder / "model.ckpt")
     (bundle,) = export(folder / "model.ckpt", verify=False, say=lambda _: None)
-    tracker, stretches, runs = evpose.Tracker(rig, bundle), iter(in_packets(take)), []
-    tracker.on_stage = lambda stage: runs.append(stage) if stage == "detect" else None
+    tracker, stretches, looks = evpose.Tracker(rig, bundle), iter(in_packets(take)), []
 
     def next_pose():
         for push in next(stretches):
             tracker.push(*push)
+        looks.append(len(tracker._views._boxes))
 
     for _ in range(30):
         next_pose()
-    runs.clear()
-    seconds, baseline_s = median_s(next_pose, 30), BASELINES[name] * peer_s
-    assert len(runs) == 31, "every pose must run the detector"
+    seconds, baseline_s = median_s(next_pose, 30), BASELINES[name] * cnn_s()
+    assert looks[-31:] == [2] * 31, "every pose must run the detector on both views"
     return (
         name,
         *(f"{1000 * s:.1f}" for s in (baseline_s, eager_s, stock_s, seconds)),
@@ -54,7 +53,7 @@ def row(name, rig, take, folder, peer_s):
 
 def main():
     rig = scenes.rig_apart(76)
-    take, peer_s = scenes.walking_about(rig, 1, 2)[0], cnn_s()
+    take = scenes.walking_about(rig, 1, 2)[0]
     with tempfile.TemporaryDirectory() as folder:
         table(
             [
@@ -65,5 +64,5 @@ def main():
                 "Tracker",
                 "Times faster than the baseline",
             ],
-            (row(name, rig, take, Path(folder), peer_s) for name in BASELINES),
+            (row(name, rig, take, Path(folder)) for name in BASELINES),
         )

@@ -20,15 +20,20 @@ from tests import scenes
 
 
 def headline(rig, take):
-    stretches, peer_s = in_packets(take), cnn_s()
-    yield "DHP19 CNN, two views", f"{1000 * peer_s:.1f}", "", ""
-    for threads in (1, 2):
-        seconds = 1000 * seconds_of_tracked_poses(evpose.Tracker(rig, threads=threads), stretches)
+    """The three take turns, so that a slow spell of the machine falls on all alike."""
+    stretches, peer, rounds = in_packets(take), [], {"Tracker": [], "Tracker, `threads=1`": []}
+    for _ in range(3):
+        peer.append(cnn_s())
+        for seconds, threads in zip(rounds.values(), (None, 1), strict=True):
+            seconds += [*seconds_of_tracked_poses(evpose.Tracker(rig, threads=threads), stretches)]
+    yield "DHP19 CNN, two views", f"{1000 * np.mean(peer):.1f}", "", ""
+    for title, seconds in rounds.items():
+        median, worst = 1000 * np.percentile(seconds, (50, 99))
         yield (
-            f"Tracker, `threads={threads}`",
-            f"{seconds.mean():.2f}",
-            f"{np.median(seconds):.2f} / {np.percentile(seconds, 99):.2f}",
-            f"{1000 * peer_s / seconds.mean():.0f}",
+            title,
+            f"{1000 * np.mean(seconds):.2f}",
+            f"{median:.2f} / {worst:.2f}",
+            f"{np.mean(peer) / np.mean(seconds):.0f}",
         )
 
 
@@ -68,9 +73,10 @@ def limit():
         1,
     )
     rate = multiply_adds(wide, features) / median_s(engine.run, 20)
-    needed = multiply_adds(load_checkpoint("default"), np.zeros((2, 128, 128, 4), np.uint8))
+    model = load_checkpoint("default")
+    needed = multiply_adds(model, np.zeros((1, *model.spec.shape), np.uint8))
     print(
-        f"\nThe detector needs {needed / 1e6:.0f} M multiply-adds a pose. At {rate / 1e9:.0f} G a "
+        f"\nThe detector needs {needed / 1e6:.0f} M multiply-adds a view. At {rate / 1e9:.0f} G a "
         f"second, that is {1e6 * needed / rate:.0f} µs."
     )
 

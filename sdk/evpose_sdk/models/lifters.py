@@ -136,7 +136,7 @@ class CausalLifter(Model):
         doubts = across.detach() * (-log_across).exp() + log_across
         doubts = doubts + along.detach() * (-log_along).exp() + log_along
         misses = _HOPELESS * torch.log1p(torch.hypot(across, along) / _HOPELESS)
-        each = (1.5 * misses + 0.2 * doubts).mean(-1) + 6 * height
+        each = (1.5 * misses + 0.2 * doubts).mean(-1) + 15 * height
         if self.stereo:
             votes = lifted[..., 6].mean(-1) + _SWAPPED_PRIOR
             each = each + binary_cross_entropy_with_logits(
