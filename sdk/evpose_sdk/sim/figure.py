@@ -46,6 +46,9 @@ def dress(motion: np.ndarray, rng: Random, faint: bool = True) -> Capsules:
     mannequin = rng.random() < 0.3
     if not mannequin:
         motion = _beneath_the_markers(motion, rng.uniform(0.015, 0.035))
+        # Fingers are more often curled than straight.
+        hands = motion[:, body.FINGERS] - motion[:, body.WRISTS]
+        motion[:, body.FINGERS] -= rng.uniform(0, 0.5) * hands
     parts = [
         *_trunk(motion, wardrobe, girth, mannequin, rng),
         *_limbs(motion, wardrobe, girth, rng),
@@ -149,7 +152,7 @@ def _head(motion: np.ndarray, wardrobe: _Wardrobe, mannequin: bool, rng: Random)
     left = motion[:, body.SHOULDERS[0]] - motion[:, body.SHOULDERS[1]]
     forward = unit(np.cross(left, up))
     left = np.cross(up, forward)
-    crown = neck + up * (rng.uniform(0.265, 0.3) - radius)
+    crown = neck + up * (rng.uniform(0.25, 0.285) - radius)
     jaw = crown - up * rng.uniform(0.06, 0.1) + 0.025 * forward
     parts.append((jaw, crown + 0.01 * forward, 0.7 * radius, 0.95 * radius, wardrobe.skin))
     if rng.random() < 0.85:

@@ -18,7 +18,7 @@ class Snapshots:
     overlap: int = 20  #: an edge is forgotten once so many pixels near it have fired
     floor: float = 0.2  #: what is fainter than this, after the blur, is lost
     gain: float = 8.0  #: the events that a pixel of full brightness gives
-    delay: float = 0.5  #: in periods. At one half, events are as often early as late.
+    delay: float = 1.0  #: in periods. At one, no event comes before the picture that it is from.
 
     def redraw(
         self, packed: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator

@@ -150,5 +150,5 @@ def _random_snapshots(rng: Random) -> Snapshots:
         overlap=int(rng.integers(10, 36)),
         floor=rng.uniform(0.05, 0.36),
         gain=log_uniform(rng, 3, 16),
-        delay=rng.uniform(0.25, 0.9),
+        delay=rng.uniform(0.7, 1.2),
     )
