@@ -46,9 +46,6 @@ def dress(motion: np.ndarray, rng: Random, faint: bool = True) -> Capsules:
     mannequin = rng.random() < 0.3
     if not mannequin:
         motion = _beneath_the_markers(motion, rng.uniform(0.015, 0.035))
-        # Fingers are more often curled than straight.
-        hands = motion[:, body.FINGERS] - motion[:, body.WRISTS]
-        motion[:, body.FINGERS] -= rng.uniform(0, 0.5) * hands
     parts = [
         *_trunk(motion, wardrobe, girth, mannequin, rng),
         *_limbs(motion, wardrobe, girth, rng),

@@ -74,15 +74,18 @@ def at_frames(track: np.ndarray, frames: np.ndarray) -> np.ndarray:
 def with_other_build(motion: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The same movement, made by a person of other proportions."""
     scales = np.ones(len(PARENTS))
-    scales[[SPINE, NECK]] = rng.uniform(0.92, 1.08)
-    scales[HIPS] = rng.uniform(1.0, 1.5)
-    scales[SHOULDERS] = rng.uniform(0.95, 1.22)
+    scales[[SPINE, NECK]] = rng.uniform(0.84, 1.06)
+    scales[HIPS] = rng.uniform(1.0, 1.65)
+    scales[SHOULDERS] = rng.uniform(0.95, 1.26)
     scales[ELBOWS] = rng.uniform(0.9, 1.08)
     forearm = float(np.linalg.norm(to_bones(motion[:1])[0, WRISTS[0]]))
     scales[WRISTS] = rng.uniform(min(forearm, 0.22), 0.29) / forearm
-    legs = scales[KNEES] = scales[ANKLES] = rng.uniform(0.88, 1.06)
-    rebuilt = from_bones(motion[:, PELVIS] * legs, to_bones(motion) * scales[:, None])
-    return rebuilt * rng.uniform(0.88, 1.1)
+    legs = scales[KNEES] = scales[ANKLES] = rng.uniform(0.85, 1.06)
+    bones = to_bones(motion) * scales[:, None]
+    # Shoulders slope more on some people, which makes their necks look longer.
+    bones[:, SHOULDERS] -= rng.uniform(0, 0.045) * unit(bones[:, [NECK]])
+    rebuilt = from_bones(motion[:, PELVIS] * legs, bones)
+    return rebuilt * rng.uniform(0.88, 1.12)
 
 
 def blended(motion: np.ndarray, other: np.ndarray, rng: np.random.Generator) -> np.ndarray:

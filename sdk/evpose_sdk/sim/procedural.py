@@ -53,7 +53,7 @@ def standing(t: np.ndarray, rng: Random, sway: float) -> Angles:
 
     stance = [0.03, rng.uniform(-0.03, 0.1), 0.15, 0.08]
     return Angles(
-        arms=np.stack([rest([0, 0.13, -0.2, 0.25], [0.08, 0.05, 0.3, 0.15], 1.5) for _ in "LR"]),
+        arms=np.stack([rest([0, 0.16, -0.2, 0.25], [0.08, 0.06, 0.3, 0.15], 1.5) for _ in "LR"]),
         legs=np.stack([rest(stance, [0.04, 0.02, 0.15, 0.04], 0.3) for _ in "LR"]),
         trunk=rest([0, 0.02, 0], [0.02, 0.05, 0.05], 1),
         head=rest([0, 0.05, 0], [0.05, 0.12, 0.2], 2),
