@@ -15,12 +15,12 @@ from evpose.view import StageListener, Views, unheard
 HALF_CONFIDENCE_M = 0.05
 
 _VELOCITY_S = 0.03
-_HANDOVER_S = 0.15
+_HANDOVER_S = 0.1
 _DRIFT_FORGOTTEN_S = 0.08
 _DARK_FRESHNESS = 0.2
 _DRIFT_GAIN = 1.5
 _NO_DRIFT_M, _TRUSTED_DRIFT_M, _LARGEST_DRIFT_M = 1e-4, 0.05, 0.5
-_SIDES_GAIN = 1.0
+_SIDES_GAIN = 2.0
 _MISFIT_CONFIDENCE = 0.5
 _NEITHER, _BOTH = (False, False), (True, True)
 

@@ -11,7 +11,7 @@ _MARGIN = 1.3
 #: A detector may see only this much of a square's width.
 _NARROWEST = 0.75
 _SMALLEST_SIDE = 32.0
-_TIGHTER, _DITHER = 0.9, 0.06
+_STANDING_SHARE, _WALKING_SHARE, _DITHER = 0.87, 0.97, 0.06
 # Multiples of these, less their whole parts, cover a square evenly.
 _DITHER_STEPS = (0.7549, 0.5698)
 
@@ -35,16 +35,17 @@ def box_round(pixels: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def dithered(box: np.ndarray, number: int) -> np.ndarray:
+def dithered(box: np.ndarray, number: int, walking: bool) -> np.ndarray:
     """The box for one more look at someone who is followed.
 
-    Errors make a pose look larger, so it is tighter. It also moves a little each time, so that
-    successive looks err differently, and their errors average out.
+    Errors make a pose look larger, so it is tighter, unless they need room to move. It also moves
+    a little each time, so that successive looks err differently, and their errors average out.
     """
     left, top, side, _ = box
-    left += side * ((1 - _TIGHTER) / 2 + _DITHER * (number * _DITHER_STEPS[0] % 1 - 0.5))
-    top += side * ((1 - _TIGHTER) / 2 + _DITHER * (number * _DITHER_STEPS[1] % 1 - 0.5))
-    return np.array([left, top, _TIGHTER * side, _TIGHTER * side])
+    share = _WALKING_SHARE if walking else _STANDING_SHARE
+    left += side * ((1 - share) / 2 + _DITHER * (number * _DITHER_STEPS[0] % 1 - 0.5))
+    top += side * ((1 - share) / 2 + _DITHER * (number * _DITHER_STEPS[1] % 1 - 0.5))
+    return np.array([left, top, share * side, share * side])
 
 
 def search_boxes(size: Size) -> np.ndarray:

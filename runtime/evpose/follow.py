@@ -80,6 +80,10 @@ class Follower:
         """Whether the person is so far out of the view that another camera's word is better."""
         return self._doubt_s > _LEAVING_AFTER_S and self._at_edge(_NEAR_EDGE)
 
+    @property
+    def _walking(self) -> bool:
+        return self._standing_s < _TRACES_LAST_S
+
     def drop(self) -> None:
         self.following, self._stranger = False, None
 
@@ -105,7 +109,7 @@ class Follower:
             if gone_still and (self._seen_s < _BRIEF_S or self._at_edge()):
                 self.drop()
         if self.following:
-            self._aimed_at_own = self.moving or self._standing_s < _TRACES_LAST_S
+            self._aimed_at_own = self.moving or self._walking
             if self._aimed_at_own:
                 return box
         if not activity.anywhere:
@@ -146,7 +150,7 @@ class Follower:
         self._still_s = 0.0 if busiest > _LEAST_ACTIVITY else self._still_s + step_s
         self._standing_s = 0.0 if speed > _WALKING_SPEED * side else self._standing_s + step_s
         self._looks += 1
-        return dithered(box, self._looks)
+        return dithered(box, self._looks, self._walking)
 
     def _at_edge(self, margin: float = _EDGE) -> bool:
         """From there, a person can leave without firing another event."""
@@ -166,7 +170,7 @@ class Follower:
         """A person who stands cannot leave, however little of them shows."""
         if not self._aimed_at_own:
             return
-        could_leave = self._standing_s < _TRACES_LAST_S or self._at_edge()
+        could_leave = self._walking or self._at_edge()
         self._doubt_s += step_s * (1 if could_leave else _LOST_AFTER_S / _LOST_STANDING_AFTER_S)
         if self._doubt_s > _LOST_AFTER_S:
             self.drop()
@@ -196,8 +200,7 @@ class Follower:
         stranger.pixels, stranger.seen_s = pixels, stranger.seen_s + sure_s
         if sure_s:
             stranger.unseen_s = 0.0
-        walking = self._standing_s < _TRACES_LAST_S
-        own = "nobody" if not self.following else "walking" if walking else "standing"
+        own = "nobody" if not self.following else "walking" if self._walking else "standing"
         if stranger.seen_s > _PATIENCE_S[own]:
             smoothing.start(self.joints, pixels, errors)
             self.following, self._stranger = True, None

@@ -19,6 +19,9 @@ LONE_CHANNELS = 6
 #: What a vote of zero stands for.
 USUAL_HEIGHT = 3.3
 
+# Without another view, a correction rests only on what simulated bodies look like.
+_LONE_CORRECTION = 0.5
+
 
 class StreamingLifter:
     def __init__(self, spec: LifterSpec, engine: Engine, optics: np.ndarray, step_s: float) -> None:
@@ -60,7 +63,7 @@ class StreamingLifter:
     ) -> np.ndarray:
         _prepare(joints, seen, trusted, self._optics, shapes, self._cues, self._engine.inputs[0])
         lifted, features = self._engine.run()
-        _finish(lifted, seen, shapes)
+        _finish(lifted, seen, trusted, shapes)
         return features
 
 
@@ -100,15 +103,16 @@ def _recall(
 
 
 @kernel
-def _finish(lifted: np.ndarray, seen: Pair, shapes: np.ndarray) -> None:
+def _finish(lifted: np.ndarray, seen: Pair, trusted: Pair, shapes: np.ndarray) -> None:
     for camera in range(len(shapes)):
         if not seen[camera]:
             continue
         shape, tall, swapped = shapes[camera], 0.0, 0.0
         right, down, usual = load(shape.axes[0]), load(shape.axes[1]), shape.spread * USUAL_ERROR
+        reach = usual if trusted[1 - camera] else usual * _LONE_CORRECTION
         for joint in range(JOINT_COUNT):
             own = lifted[camera, joint]
-            ray = plus(plus(load(shape.rays[joint]), right, usual * own[0]), down, usual * own[1])
+            ray = plus(plus(load(shape.rays[joint]), right, reach * own[0]), down, reach * own[1])
             store(scaled(ray, max(1 + shape.spread * own[2], 0.2)), shape.points[joint])
             shape.across[joint] = usual * math.exp(own[3])
             shape.along[joint] = usual * math.exp(own[4])
