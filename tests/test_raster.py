@@ -119,3 +119,18 @@ def test_what_lies_off_the_sensor_is_darker_than_an_empty_pixel():
     raster.draw(1, np.array([282.0, -64, 128, 128]), out)
     assert (out[64:, :64] == EMPTY_LEVEL).all()
     assert not out[:64].any() and not out[:, 64:].any()
+
+
+@pytest.mark.parametrize("side", [60.0, 173.4, 400.0])
+def test_a_narrow_or_mirrored_crop_shows_what_the_square_does(take, side):
+    raster, events = SurfaceRaster(SurfaceSpec(), (346, 260)), take[0].events
+    raster.add(events)
+    left, top, t_us = 170.3 - side / 2, 120.6 - side / 2, int(events["t"][-1])
+    square, (narrow, mirrored) = np.zeros((128, 128, 4), "u1"), np.zeros((2, 128, 96, 4), "u1")
+    raster.draw(t_us, np.array([left, top, side, side]), square)
+    shown = raster.draw(t_us, np.array([left, top, side, side]), narrow)
+    raster.draw(t_us, np.array([left + side, top, -side, side]), mirrored)
+    np.testing.assert_allclose(shown, [left + side / 8, top, 0.75 * side, side])
+    assert narrow.max() > 100
+    for found in (narrow, mirrored[:, ::-1]):
+        assert np.abs(found.astype(int) - square[:, 16:112]).max() <= 1

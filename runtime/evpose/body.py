@@ -15,7 +15,7 @@ from evpose.view import StageListener, Views, unheard
 HALF_CONFIDENCE_M = 0.05
 
 _VELOCITY_S = 0.03
-_HANDOVER_S = 0.1
+_HANDOVER_S = 0.12
 _DRIFT_FORGOTTEN_S = 0.08
 _DARK_FRESHNESS = 0.2
 _DRIFT_GAIN = 1.5
@@ -34,7 +34,7 @@ class Body:
         self._state = np.zeros(1, fuse.BODY_DTYPE)[0]
         self.inspector = Inspector(optics, views.followers, lifter)
         self._swapped = lifter.shapes["swapped"]
-        self._seen_before = _NEITHER
+        self._seen_before = self._trusted_before = _NEITHER
         self._dark, self._drifts = [False, False], [0.0, 0.0]
         # Where the joints were, what is left of a change of views' jump, and two velocities.
         self._trail = np.zeros((4, JOINT_COUNT, 3))
@@ -48,13 +48,16 @@ class Body:
                 self._lifter.forget(camera)
             elif seen[camera]:
                 first = self._seen_before == _NEITHER
-                swapped |= follower.settle_sides(_SIDES_GAIN * self._swapped.item(camera), step_s)
+                # From one view of real people, the detector tells sides better than the lifter.
+                gain = _SIDES_GAIN if seen == _BOTH else 0.0
+                swapped |= follower.settle_sides(gain * self._swapped.item(camera), step_s)
         if first:
             state.base[:] = 0
             state["height"] = self._height
             state["height_variance"] = (fuse.HEIGHT_SPREAD * self._height) ** 2
-        changed, self._seen_before = seen != self._seen_before, seen
         trusted = self._trusted(step_s) if seen == _BOTH else _NEITHER
+        changed = seen != self._seen_before or trusted != self._trusted_before
+        self._seen_before, self._trusted_before = seen, trusted
         self._lifter.step(self._views.joints, seen, trusted, step_s)
         done("lift")
 

@@ -1,4 +1,7 @@
-"""Where the detector looks. A box is (left, top, width, height), measured between pixel edges."""
+"""Where the detector looks. A box is (left, top, width, height), measured between pixel edges.
+
+One of negative width shows its content mirrored.
+"""
 
 import math
 
@@ -39,13 +42,15 @@ def dithered(box: np.ndarray, number: int, walking: bool) -> np.ndarray:
     """The box for one more look at someone who is followed.
 
     Errors make a pose look larger, so it is tighter, unless they need room to move. It also moves
-    a little each time, so that successive looks err differently, and their errors average out.
+    a little each time, and is mirrored every other time, so that successive looks err differently
+    and their errors average out.
     """
     left, top, side, _ = box
     share = _WALKING_SHARE if walking else _STANDING_SHARE
     left += side * ((1 - share) / 2 + _DITHER * (number * _DITHER_STEPS[0] % 1 - 0.5))
     top += side * ((1 - share) / 2 + _DITHER * (number * _DITHER_STEPS[1] % 1 - 0.5))
-    return np.array([left, top, share * side, share * side])
+    side *= share
+    return np.array([left + side, top, -side, side] if number % 2 else [left, top, side, side])
 
 
 def search_boxes(size: Size) -> np.ndarray:

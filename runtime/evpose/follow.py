@@ -223,9 +223,10 @@ def _place(
     """Convert to the sensor's pixels. Also give the trunk's error and the joints in view."""
     inside, trunk_error = 0, 0.0
     for joint in range(JOINT_COUNT):
-        pixels[joint, 0] = box[0] + detection.joints[joint, 0] * box[2] - 0.5
-        pixels[joint, 1] = box[1] + detection.joints[joint, 1] * box[3] - 0.5
-        errors[joint] = detection.errors[joint] * box[2]
+        shown = MIRROR[joint] if box[2] < 0 else joint
+        pixels[joint, 0] = box[0] + detection.joints[shown, 0] * box[2] - 0.5
+        pixels[joint, 1] = box[1] + detection.joints[shown, 1] * box[3] - 0.5
+        errors[joint] = detection.errors[shown] * abs(box[2])
         inside += smoothing.on_sensor(pixels[joint], size)
     for joint in TRUNK:
         trunk_error += errors[joint] / len(TRUNK)

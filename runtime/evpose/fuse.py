@@ -49,15 +49,15 @@ BODY_DTYPE = np.dtype(
 HEIGHT_SPREAD = 0.06
 
 # The rest are fitted to simulated people, on wide and narrow rigs.
-_ACROSS_GAIN, _ALONG_GAIN = 1.1, 2.1  # on the lifter's own errors
+_ACROSS_GAIN, _ALONG_GAIN = 0.85, 1.3  # on the lifter's own errors
 # The error of a distance that is judged by the person's size: a share, and more for each metre of
 # the view's usual error.
-_SIZE_ERROR, _SIZE_ERROR_A_METRE = 0.07, 1.8
+_SIZE_ERROR, _SIZE_ERROR_A_METRE = 0.06, 2.6
 # The joints share more of their errors, the larger those are.
-_MIDDLE_VARIANCE_GAIN, _SHARED_ERROR_M, _MIDDLE_DEPTH_M = 0.012, 0.14, 0.04
-_HEIGHT_INDEPENDENT_S, _HEIGHT_WANDER = 0.3, 1e-4
-_LONGEST_SMOOTHING_S, _HALF_SMOOTHING_M, _TREND_GAIN = 0.3, 0.2, 0.4
-_BONE_SLACK_M, _BONE_MEMORY_S = 0.02, 10.0
+_MIDDLE_VARIANCE_GAIN, _SHARED_ERROR_M, _MIDDLE_DEPTH_M = 0.02, 0.2, 0.02
+_HEIGHT_INDEPENDENT_S, _HEIGHT_WANDER = 0.2, 1e-4
+_LONGEST_SMOOTHING_S, _HALF_SMOOTHING_M, _TREND_GAIN = 0.38, 0.17, 0.4
+_BONE_SLACK_M, _BONE_MEMORY_S = 0.012, 14.0
 
 
 @kernel

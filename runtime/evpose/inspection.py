@@ -22,6 +22,8 @@ _LOOKS_ON_TRIAL = 100
 # A misfit is the mean of log(1 + χ²/3) over the joints.
 _FITS, _MAY_FIT, _DOES_NOT_FIT, _CLEARLY_BETTER = 0.8, 1.3, 1.9, 0.25
 _DISTANCE_ERROR = 0.04
+# Without a past to go by, the lifter expects larger errors than a view has against the other.
+_VARIANCE_GAIN = 0.33
 _HUMAN_HEIGHTS_M = (0.7, 3.5)
 #: The least difference of parallax, in body heights, that keypoints can tell.
 _LEAST_PARALLAX = 0.015
@@ -163,7 +165,7 @@ def _fit(
                 matrix_sum(spheroid(ray0, across0, along0), spheroid(ray1, across1, along1))
             )
             gap = plus(plus(scaled(ray0, far0), ray1, -far1), direction, -parallax)
-            squared = dot(gap, times(trust, gap))
+            squared = dot(gap, times(trust, gap)) / _VARIANCE_GAIN
             weight = 1 / (3 + squared) if attempt else 1.0
             pull += weight * dot(direction, times(trust, gap))
             stiffness += weight * dot(direction, times(trust, direction))

@@ -52,19 +52,14 @@ def predict(
 
     Returns the activity at the busiest joint, and the trunk's speed.
     """
-    busiest = across = down = usual = 0.0
-    inside = 0
+    busiest, across, down = -1.0, 0.0, 0.0
     for index, joint in enumerate(joints):
         if on_sensor(joint.position, size):
-            busiest, usual, inside = (
-                max(busiest, activity[index]),
-                usual + activity[index],
-                inside + 1,
-            )
+            busiest = max(busiest, activity[index])
     for index, joint in enumerate(joints):
-        # Beyond the edge there are no events, but a joint there moves if the others do.
-        blocks = activity[index] if on_sensor(joint.position, size) else usual / max(inside, 1)
-        moving = blocks / (blocks + _HALF_MOVING_BLOCKS)
+        # Beyond the edge there are no events, but a joint there moves if any other does.
+        blocks = activity[index] if on_sensor(joint.position, size) else busiest
+        moving = blocks / (blocks + _HALF_MOVING_BLOCKS) if blocks >= 0 else 1.0
         kept = math.exp(-step_s * (moving / _MOVING_COAST_S + (1 - moving) / _STILL_COAST_S))
         for axis in range(2):
             joint.velocity[axis] *= kept

@@ -1,7 +1,8 @@
 """Robust bundle adjustment of two views of a skeleton.
 
 For given cameras each joint is where its two rays come nearest, so only the cameras are unknown.
-The rays must meet, the bones must keep their lengths, and each view's own distance must hold.
+The rays must meet, the bones must keep their lengths, and what each view makes of the person's
+distance and facing must hold.
 """
 
 import numpy as np
@@ -14,13 +15,15 @@ from evpose.skeleton import BONES, MIRROR, TRUNK
 # The head and the right-hand joints, and the usual angle by which their middles' rays miss.
 _MIDDLES = [0, 1, 3, 5, 7, 9, 11]
 _MISS_RADIANS = np.array([2.5, 3, 4, 3.5, 4.5, 5, 6]) / 1000
-_DISTANCE = 0.04
+_DISTANCE, _FACING_RADIANS = 0.04, 0.2
+# The rays' misses, the two distances and the facing, once each is in units of its own scatter.
+_WEIGHTS = np.array([*[0.7] * len(_MIDDLES), 1.15, 1.15, 0.75])
+_OUTLIER, _CORRELATION_KEPT = 2.5, 0.9
 # Bones count for little: their noise shrinks as the cameras part, which would drive them apart.
-_BONE_M = 0.25
-_SIDE_ROUNDS = 2
+_BONE_M = 0.16
 
 
-def first_guess(xyz: np.ndarray) -> np.ndarray:
+def _first_guess(xyz: np.ndarray) -> np.ndarray:
     """The second camera's rotation vector and place in the first's axes, from the path walked.
 
     Points midway between left and right are the same whichever way round a view has the sides.
@@ -67,6 +70,16 @@ def ray_misses(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:
     )
 
 
+def _facing_misses(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """The turn about the body's axis from one view's shape to the other's. It needs no parallax."""
+    first, second = xyz[0], _in_first_axes(pose, xyz[1])
+    first, second = (points - points.mean(axis=1, keepdims=True) for points in (first, second))
+    up = (first + second)[:, 0].mean(axis=0)
+    up /= np.linalg.norm(up)
+    alike = (first * second).sum(axis=-1) - (first @ up) * (second @ up)
+    return np.arctan2((np.cross(first, second) @ up).sum(axis=1), alike.sum(axis=1))
+
+
 def reconstruct(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The joints in the first camera's axes, and all the errors in units of their usual sizes."""
     near = nearest_points(xyz[0], _in_first_axes(pose, xyz[1]), pose[3:])
@@ -76,20 +89,43 @@ def reconstruct(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarr
     ratios = (met / np.linalg.norm(xyz, axis=-1))[..., TRUNK].mean(axis=-1)
     # In the scale of the views' own distances, so that shrinking the world gains nothing.
     stretches = (bones - np.median(bones, axis=0)) / ratios.clip(0.3, 3).mean()
-    errors = np.hstack([ray_misses(pose, xyz), stretches / _BONE_M, (ratios.T - 1) / _DISTANCE])
+    facing = _facing_misses(pose, xyz) / _FACING_RADIANS
+    errors = np.column_stack(
+        [ray_misses(pose, xyz), (ratios.T - 1) / _DISTANCE, facing, stretches / _BONE_M]
+    )
     return joints, np.nan_to_num(errors, nan=10)
 
 
-def adjust(pose: np.ndarray, xyz: np.ndarray, rounds: int = _SIDE_ROUNDS) -> np.ndarray:
-    for _ in range(rounds):
-        matched = matched_sides(pose, xyz)
-        pose = least_squares(
-            lambda values, views: reconstruct(values, views)[1].ravel(),
-            pose,
-            loss="cauchy",
-            args=(matched,),
-            diff_step=1e-4,
-            ftol=1e-5,
-            max_nfev=40,
-        ).x
+def _weighing(errors: np.ndarray) -> np.ndarray:
+    """The matrix that makes an instant's errors independent: a shared one must count only once.
+
+    A steady offset is the detector's bias, so it counts as scatter too.
+    """
+    count, matrix = len(_WEIGHTS), np.eye(errors.shape[1])
+    usual = errors[:, :count].clip(-_OUTLIER, _OUTLIER)
+    scatter = usual.T @ usual / len(usual) * np.where(np.eye(count), 1, _CORRELATION_KEPT)
+    root = np.linalg.cholesky(scatter + 1e-3 * np.eye(count))
+    matrix[:count, :count] = np.linalg.inv(root).T * _WEIGHTS
+    return matrix
+
+
+def adjust(pose: np.ndarray, xyz: np.ndarray, weighed: bool = True) -> np.ndarray:
+    """Errors can be `weighed` by their own scatter only when `pose` is nearly right."""
+    matched = matched_sides(pose, xyz)
+    errors = reconstruct(pose, matched)[1]
+    weighing = _weighing(errors) if weighed else np.eye(errors.shape[1])
+    return least_squares(
+        lambda values: (reconstruct(values, matched)[1] @ weighing).ravel(),
+        pose,
+        loss="cauchy",
+        diff_step=1e-4,
+        ftol=1e-5,
+        max_nfev=40,
+    ).x
+
+
+def fit(xyz: np.ndarray) -> np.ndarray:
+    pose = _first_guess(xyz)
+    for weighed in (False, False, True):
+        pose = adjust(pose, xyz, weighed)
     return pose

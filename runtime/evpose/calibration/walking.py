@@ -23,10 +23,12 @@ _LEAST_S = 8
 _LEAST_PATH_SPREAD_M = 0.15
 _NARROWEST_DEG = 15
 _PARTS = 6
-_MOST_ANGLE_DEG, _MOST_BASELINE_SHARE = 1.6, 0.035
+_MOST_ANGLE_DEG, _MOST_BASELINE_SHARE = 1.25, 0.035
 _MOST_TYPICAL_MISS = 2.5
-# What leaving parts out cannot show: the detector's own bias, and that of a stated height.
-_ANGLE_BIAS_DEG, _BASELINE_BIAS = 0.8, 0.02
+# What leaving parts out cannot show: the detector's own bias, and that of a stated height. The
+# first grows with the rays' typical miss, and falls with the metres that the path spreads.
+_ANGLE_BIAS_DEG_M, _BASELINE_BIAS = 0.45, 0.02
+_LEAST_ANGLE_BIAS_DEG = 0.5
 _FOOT_MARKER_M = 0.05
 _ADVICE = "Record half a minute of one person walking all over the floor that both cameras see."
 
@@ -73,14 +75,12 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
             f"Both cameras saw the whole person move for only {seconds:.1f} s. {_ADVICE}"
         )
     path = xyz[0][:, TRUNK].mean(axis=1)
-    if (
-        np.linalg.svd(path - path.mean(axis=0), compute_uv=False)[1] / len(path) ** 0.5
-        < _LEAST_PATH_SPREAD_M
-    ):
+    spread_m = np.linalg.svd(path - path.mean(axis=0), compute_uv=False)[1] / len(path) ** 0.5
+    if spread_m < _LEAST_PATH_SPREAD_M:
         raise RigError(
             f"The person kept to one spot or one line, which leaves the rig open. {_ADVICE}"
         )
-    pose = adjustment.adjust(adjustment.first_guess(xyz), xyz)
+    pose = adjustment.fit(xyz)
     joints, _ = adjustment.reconstruct(pose, adjustment.matched_sides(pose, xyz))
     middle = np.median(joints, axis=(0, 1))
     apart = Rotation.align_vectors([middle], [middle - pose[3:]])[0].magnitude()
@@ -97,7 +97,9 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
             "The cameras stand too close together for this. Calibrate them with a board, and "
             "import that."
         )
-    angle_deg, baseline_share = _uncertainty(pose, xyz)
+    angle_deg, baseline_share = _uncertainty(
+        pose, xyz, max(_ANGLE_BIAS_DEG_M * miss / spread_m, _LEAST_ANGLE_BIAS_DEG)
+    )
     if angle_deg > _MOST_ANGLE_DEG or baseline_share > _MOST_BASELINE_SHARE:
         raise RigError(
             f"This walk fixes the rig only to {angle_deg:.1f}° and {baseline_share:.0%}. {_ADVICE}"
@@ -115,16 +117,16 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
 
 
 def _typical_miss(pose: np.ndarray, xyz: np.ndarray) -> float:
-    refitted = adjustment.adjust(pose, xyz, rounds=1)
+    refitted = adjustment.adjust(pose, xyz, weighed=False)
     return float(np.median(np.abs(adjustment.ray_misses(refitted, xyz))))
 
 
-def _uncertainty(pose: np.ndarray, xyz: np.ndarray) -> tuple[float, float]:
+def _uncertainty(pose: np.ndarray, xyz: np.ndarray, bias_deg: float) -> tuple[float, float]:
     """A jackknife over stretches of time, since neighbouring instants share their errors."""
     turns, baselines = [], []
     for part in np.array_split(np.arange(xyz.shape[1]), _PARTS):
         rest = np.delete(xyz, part, axis=1)
-        other = adjustment.adjust(pose, rest, rounds=1)
+        other = adjustment.adjust(pose, rest)
         joints, _ = adjustment.reconstruct(other, adjustment.matched_sides(other, rest))
         turns.append(
             (Rotation.from_rotvec(other[:3]) * Rotation.from_rotvec(pose[:3]).inv()).as_rotvec(
@@ -135,7 +137,7 @@ def _uncertainty(pose: np.ndarray, xyz: np.ndarray) -> tuple[float, float]:
     angle, baseline = (
         np.sqrt((_PARTS - 1) * np.var(values, axis=0).sum()) for values in (turns, baselines)
     )
-    return float(np.hypot(angle, _ANGLE_BIAS_DEG)), float(np.hypot(baseline, _BASELINE_BIAS))
+    return float(np.hypot(angle, bias_deg)), float(np.hypot(baseline, _BASELINE_BIAS))
 
 
 def _head_height(joints: np.ndarray) -> float:

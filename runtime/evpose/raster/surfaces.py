@@ -34,7 +34,7 @@ class SurfaceRaster:
 @fast_kernel
 def _taps(start: float, step: float, length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The cells and weights that average spans of `step` cells, or of one cell when enlarging."""
-    span = max(step, 1.0)
+    span = max(abs(step), 1.0)
     cells = np.empty((math.ceil(span) + 1, count), np.uint64)
     weights = np.empty(cells.shape, _F)
     for tap in range(len(cells)):
@@ -59,12 +59,14 @@ def _draw(
     height, width, _ = sums.shape
     rows, columns, _ = out.shape
     box = square.copy()
-    box[2] = box[3] * columns / rows
+    box[2] *= columns / rows
     box[0] += (square[2] - box[2]) / 2
     left, top, step = box[0] / cell, box[1] / cell, box[3] / cell / rows
     above, row_weights = _taps(top, step, height, rows)
-    beside, column_weights = _taps(left, step, width, columns)
-    first, length = beside[0, 0], columns * _CHANNELS
+    across = math.copysign(step, box[2])
+    beside, column_weights = _taps(left, across, width, columns)
+    first, last = min(beside[0, 0], beside[0, -1]), max(beside[-1, 0], beside[-1, -1])
+    length = columns * _CHANNELS
 
     weights, ceiling = np.empty((len(beside), length), _F), np.empty(length, _F)
     for channel in range(_CHANNELS):
@@ -72,12 +74,12 @@ def _draw(
         gain = faded(rates[channel], epoch, t_us) * math.sqrt(_USUAL_FADE_US * rates[channel])
         for column in range(columns):
             index = column * _CHANNELS + channel
-            ceiling[index] = 255 * (0 <= left + (column + 0.5) * step < width)
+            ceiling[index] = 255 * (0 <= left + (column + 0.5) * across < width)
             for tap in range(len(beside)):
                 weights[tap, index] = column_weights[tap, column] * gain / cell**2
 
     # Row by row, so that all of this stays in the fastest cache.
-    line = np.empty(_CHANNELS * (int64(beside[-1, -1] - first) + 1), _F)
+    line = np.empty(_CHANNELS * (int64(last - first) + 1), _F)
     picked, counts = np.empty(length, _F), np.zeros(length, _F)
     line_cells, picked_cells = line.view(np.complex128), picked.view(np.complex128)
     flat, levels = sums.reshape(-1), out.reshape(rows, length)
