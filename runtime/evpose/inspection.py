@@ -21,9 +21,10 @@ _LOOKS_BETWEEN_VERDICTS = 5
 _LOOKS_ON_TRIAL = 100
 # A misfit is the mean of log(1 + χ²/3) over the joints.
 _FITS, _MAY_FIT, _DOES_NOT_FIT, _CLEARLY_BETTER = 0.8, 1.3, 1.9, 0.25
+_BEATEN_SHARE, _FITS_WELL = 0.55, 0.55
 _DISTANCE_ERROR = 0.04
-# Without a past to go by, the lifter expects larger errors than a view has against the other.
-_VARIANCE_GAIN = 0.33
+#: A view that expects larger errors, in body heights, is guessing and says nothing of the rig.
+_GUESSING = 0.15
 _HUMAN_HEIGHTS_M = (0.7, 3.5)
 #: The least difference of parallax, in body heights, that keypoints can tell.
 _LEAST_PARALLAX = 0.015
@@ -48,7 +49,8 @@ class Inspector:
         if self._waited_s < _LOOK_EVERY_S - 1e-6 or sum([f.moving for f in self._followers]) < 2:
             return
         self._waited_s = 0.0
-        self.look(joints)
+        if not self.look(joints):
+            return
         self._count += 1
         if self._count % _LOOKS_BETWEEN_VERDICTS:
             return
@@ -62,8 +64,13 @@ class Inspector:
             )
         self._leave_stranger()
 
-    def look(self, joints: np.ndarray) -> None:
-        self._looks.append(_both_assignments(joints, self._lifter.alone(joints), self._optics))
+    def look(self, joints: np.ndarray) -> bool:
+        """Whether both views see enough of the person for this look to count."""
+        shapes = self._lifter.alone(joints)
+        look = _both_assignments(joints, shapes, self._optics)
+        if counts := bool((shapes["across"].mean(axis=1) < _GUESSING * shapes["height"]).all()):
+            self._looks.append(look)
+        return counts
 
     def _leave_stranger(self) -> None:
         """If the views disagree and one has only just found its person, that is someone else."""
@@ -86,8 +93,10 @@ class Inspector:
             self.rig_fits = fits
             return
         human = self._is_human(parallax)
-        # A rig that fits fairly well is given up only for one that fits twice as well.
-        beaten = misfit - _CLEARLY_BETTER if misfit > _FITS else misfit / 2 - _CLEARLY_BETTER / 2
+        # A rig that may yet fit is given up only for one that fits well, and twice as well.
+        beaten = _BEATEN_SHARE * (misfit if misfit > _FITS else misfit - _CLEARLY_BETTER)
+        if misfit < _DOES_NOT_FIT:
+            beaten = min(beaten, _FITS_WELL)
         better = not human or swapped_misfit < beaten
         if (
             better
@@ -165,7 +174,7 @@ def _fit(
                 matrix_sum(spheroid(ray0, across0, along0), spheroid(ray1, across1, along1))
             )
             gap = plus(plus(scaled(ray0, far0), ray1, -far1), direction, -parallax)
-            squared = dot(gap, times(trust, gap)) / _VARIANCE_GAIN
+            squared = dot(gap, times(trust, gap))
             weight = 1 / (3 + squared) if attempt else 1.0
             pull += weight * dot(direction, times(trust, gap))
             stiffness += weight * dot(direction, times(trust, direction))

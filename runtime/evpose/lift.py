@@ -34,6 +34,7 @@ class StreamingLifter:
             np.rint(np.outer(spec.delays_ms, [2e-3, 1e-3]) / step_s).clip(1).astype(np.int64)
         )
         self._memory = np.zeros((len(optics), self._lags.max(), self._bounds[-1]), np.float32)
+        self._lone_features = np.zeros_like(self._memory[:, 0])
         self._steps = 0
 
     def forget(self, camera: int) -> None:
@@ -48,23 +49,26 @@ class StreamingLifter:
         for _ in range(round(elapsed_s / self._step_s) - 1):  # the steps that a live loop skipped
             self._memory[:, self._steps % length] = self._memory[:, (self._steps - 1) % length]
             self._steps += 1
-        _recall(self._memory, self._steps, self._lags, self._bounds, self._engine.inputs[1])
-        self._memory[:, self._steps % length] = self._lift(joints, seen, trusted, self.shapes)
+        poses, history = self._engine.inputs
+        _prepare(joints, seen, trusted, self._optics, self.shapes, self._cues, poses)
+        _recall(self._memory, self._steps, self._lags, self._bounds, history)
+        lifted, self._memory[:, self._steps % length] = self._engine.run()
+        _finish(lifted, seen, trusted, self.shapes)
         self._steps += 1
 
     def alone(self, joints: np.ndarray) -> np.ndarray:
-        """Two shapes that owe nothing to the rig: each from its own view, and from this instant."""
-        self._engine.inputs[1].fill(0)
-        self._lift(joints, (True, True), (False, False), self._lone_shapes)
-        return self._lone_shapes
+        """Two shapes that owe nothing to the rig, for a caller who asks several times a second.
 
-    def _lift(
-        self, joints: np.ndarray, seen: Pair, trusted: Pair, shapes: np.ndarray
-    ) -> np.ndarray:
-        _prepare(joints, seen, trusted, self._optics, shapes, self._cues, self._engine.inputs[0])
-        lifted, features = self._engine.run()
-        _finish(lifted, seen, trusted, shapes)
-        return features
+        For their past they take the present pose, and the deeper features of the last call.
+        """
+        poses, history = self._engine.inputs
+        both, neither, shapes = (True, True), (False, False), self._lone_shapes
+        _prepare(joints, both, neither, self._optics, shapes, self._cues, poses)
+        self._lone_features[:, : self._bounds[1]] = poses.reshape(len(poses), -1)
+        history[:] = self._lone_features[:, None]
+        lifted, self._lone_features[:] = self._engine.run()
+        _finish(lifted, both, neither, shapes)
+        return shapes
 
 
 @kernel
