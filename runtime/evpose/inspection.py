@@ -20,7 +20,7 @@ _LOOKS_A_VERDICT = 20
 _LOOKS_BETWEEN_VERDICTS = 5
 _LOOKS_ON_TRIAL = 100
 # A misfit is the mean of log(1 + χ²/3) over the joints.
-_FITS, _MAY_FIT, _DOES_NOT_FIT, _CLEARLY_BETTER = 0.8, 1.3, 1.9, 0.25
+_FITS, _MAY_FIT, _DOES_NOT_FIT, _CLEARLY_BETTER = 0.8, 1.3, 1.6, 0.25
 _BEATEN_SHARE, _FITS_WELL = 0.55, 0.55
 _DISTANCE_ERROR = 0.04
 #: A view that expects larger errors, in body heights, is guessing and says nothing of the rig.
@@ -49,8 +49,7 @@ class Inspector:
         if self._waited_s < _LOOK_EVERY_S - 1e-6 or sum([f.moving for f in self._followers]) < 2:
             return
         self._waited_s = 0.0
-        if not self.look(joints):
-            return
+        self.look(joints)
         self._count += 1
         if self._count % _LOOKS_BETWEEN_VERDICTS:
             return
@@ -58,24 +57,22 @@ class Inspector:
             raise EventError(
                 "Both cameras give the same events. Check that one source was not given twice."
             )
-        if self._count >= _LOOKS_A_VERDICT:
+        if self._count >= _LOOKS_A_VERDICT and 2 * len(self._looks) >= _LOOKS_A_VERDICT:
             self._judge(
                 *(sorted(column)[len(column) // 2] for column in zip(*self._looks, strict=True))
             )
         self._leave_stranger()
 
-    def look(self, joints: np.ndarray) -> bool:
-        """Whether both views see enough of the person for this look to count."""
+    def look(self, joints: np.ndarray) -> None:
         shapes = self._lifter.alone(joints)
         look = _both_assignments(joints, shapes, self._optics)
-        if counts := bool((shapes["across"].mean(axis=1) < _GUESSING * shapes["height"]).all()):
+        if (shapes["across"].mean(axis=1) < _GUESSING * shapes["height"]).all():
             self._looks.append(look)
-        return counts
 
     def _leave_stranger(self) -> None:
         """If the views disagree and one has only just found its person, that is someone else."""
         newer, older = sorted(self._followers, key=lambda follower: follower.age_s)
-        recent = min(look[0] for look in list(self._looks)[-3:])
+        recent = min((look[0] for look in list(self._looks)[-3:]), default=0)
         if self.rig_fits and recent > 2 * _MAY_FIT and newer.age_s < min(1.0, older.age_s - 0.5):
             newer.drop()
 

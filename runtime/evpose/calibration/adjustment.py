@@ -17,10 +17,10 @@ _MIDDLES = [0, 1, 3, 5, 7, 9, 11]
 _MISS_RADIANS = np.array([2.5, 3, 4, 3.5, 4.5, 5, 6]) / 1000
 _DISTANCE, _FACING_RADIANS = 0.04, 0.2
 # The rays' misses, the two distances and the facing, once each is in units of its own scatter.
-_WEIGHTS = np.array([*[0.7] * len(_MIDDLES), 1.15, 1.15, 0.75])
+_WEIGHTS = np.array([*[0.7] * len(_MIDDLES), 1.15, 1.15, 1.5])
 _OUTLIER, _CORRELATION_KEPT = 2.5, 0.9
 # Bones count for little: their noise shrinks as the cameras part, which would drive them apart.
-_BONE_M = 0.16
+_BONE_M = 0.22
 
 
 def _first_guess(xyz: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ def with_other_build(motion: np.ndarray, rng: np.random.Generator) -> np.ndarray
     bones = to_bones(motion) * scales[:, None]
     # Shoulders slope more on some people, which makes their necks look longer.
     bones[:, SHOULDERS] -= rng.uniform(0, 0.045) * unit(bones[:, [NECK]])
-    rebuilt = from_bones(motion[:, PELVIS] * legs, bones)
+    rebuilt = _level_with(motion, from_bones(motion[:, PELVIS] * legs, bones))
     return rebuilt * rng.uniform(0.88, 1.12)
 
 
@@ -102,5 +102,10 @@ def blended(motion: np.ndarray, other: np.ndarray, rng: np.random.Generator) -> 
     shares[[*KNEES, *ANKLES]] = rng.uniform(0, 0.4)
     directions = unit((1 - shares) * unit(own) + shares * unit(borrowed))
     mixed = from_bones(motion[:, PELVIS], directions * np.linalg.norm(own, axis=-1, keepdims=True))
-    mixed[..., 2] += (motion[:, ANKLES, 2].min(axis=1) - mixed[:, ANKLES, 2].min(axis=1))[:, None]
-    return mixed
+    return _level_with(motion, mixed)
+
+
+def _level_with(motion: np.ndarray, changed: np.ndarray) -> np.ndarray:
+    """Raise or lower a `changed` motion until its lower ankle is as high as it was."""
+    rise = motion[:, ANKLES, 2].min(axis=1) - changed[:, ANKLES, 2].min(axis=1)
+    return changed + rise[:, None, None] * [0, 0, 1]
