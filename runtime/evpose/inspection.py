@@ -20,7 +20,7 @@ _LOOKS_A_VERDICT = 20
 _LOOKS_BETWEEN_VERDICTS = 5
 _LOOKS_ON_TRIAL = 100
 # A misfit is the mean of log(1 + χ²/3) over the joints.
-_FITS, _MAY_FIT, _DOES_NOT_FIT, _CLEARLY_BETTER = 0.8, 1.3, 1.6, 0.25
+_FITS, _MAY_FIT, _DOES_NOT_FIT, _CLEARLY_BETTER = 0.45, 1.3, 1.6, 0.25
 _BEATEN_SHARE, _FITS_WELL = 0.55, 0.55
 _DISTANCE_ERROR = 0.04
 #: A view that expects larger errors, in body heights, is guessing and says nothing of the rig.
@@ -80,7 +80,7 @@ class Inspector:
         self, misfit: float, parallax: float, swapped_misfit: float, swapped_parallax: float
     ) -> None:
         if self._verified:
-            fits = misfit < (_DOES_NOT_FIT if self.rig_fits else _FITS)
+            fits = misfit < (_DOES_NOT_FIT if self.rig_fits else _FITS_WELL)
             if fits != self.rig_fits:
                 _log.warning(
                     "The cameras agree again."
