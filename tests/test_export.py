@@ -9,7 +9,7 @@ import torch
 import evpose
 from evpose import EvposeError, demo
 from evpose.bundle import Bundle, Graph
-from evpose.engines import open_engine
+from evpose.engines import Engines, open_engine
 from evpose.keypoints import DETECTION_DTYPE, decode
 from evpose.scoring import mean_error_mm
 from evpose_export import detectors
@@ -74,7 +74,7 @@ def test_a_point_models_graph_is_pytorchs_and_runs_in_the_tracker(tmp_path, rig,
     inputs = cut_samples(take[0], model.spec, np.random.default_rng(0))["input"][20:22]
     inputs[1, 1:3] = 0
     bundle, expected = Bundle.load(path), model.infer(inputs)
-    engine = open_engine(bundle.read(Graph("detector", "cpu", 1, "fp32", split=True)), "cpu", 1)
+    (engine,) = Engines(bundle, "cpu", 1).detectors_for(1)
     for view in (0, 1):
         engine.inputs[0][:] = inputs[view]
         for found, true in zip(engine.run(), expected, strict=True):

@@ -34,3 +34,9 @@ def test_a_kernel_gives_what_its_module_does(module, inputs, dtype):
     found = np.empty(expected.shape, np.float32)
     kernels.KERNELS[module.kernel](module.setting, levels, *stored, *found)
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_slices_are_pooled_after_a_leaky_relu():
+    features = torch.tensor([[-10.0, 4, 0], [-5, -20, -5]]).view(1, 2, 3, 1)
+    maxima, means = PoolSlices(0.2)(features)
+    np.testing.assert_allclose([maxima.ravel(), means.ravel()], [[4, -1], [2 / 3, -2]], rtol=1e-6)

@@ -113,6 +113,30 @@ def test_surfaces_are_counts_that_fade(seed):
     np.testing.assert_allclose(out, EMPTY_LEVEL + (255 - EMPTY_LEVEL) * root / (1 + root), atol=1.5)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_crop_of_any_size_and_place_averages_the_area_that_each_pixel_covers(seed):
+    rng, spec = np.random.default_rng(seed), SurfaceSpec(fade_ms=(100.0,) * 4)
+    size = [(16, 17), (346, 260), (41, 300)][seed % 3]
+    events = np.zeros(20_000, EVENT_DTYPE)
+    events["x"], events["y"] = rng.integers(0, size, (len(events), 2)).T
+    side = min(size) * np.exp(rng.uniform(-1.5, 2.5))
+    corner = rng.uniform(0, size) - side / 2
+    raster, out = SurfaceRaster(spec, size), np.empty(spec.shape, np.uint8)
+    raster.add(events)
+    raster.draw(0, np.array([*corner, side, side]), out)
+
+    span, shares, inside = max(side / 128, 1), [], []
+    for start, length in zip(corner, size, strict=True):
+        middles = start + (np.arange(128) + 0.5) * side / 128
+        covered = (np.arange(length + 1) - middles[:, None]).clip(-span / 2, span / 2)
+        shares.append(np.diff(covered) / span)
+        inside.append((middles >= 0) & (middles < length))
+    counts = np.histogram2d(events["x"], events["y"], size, [(0, length) for length in size])[0]
+    root = np.sqrt(shares[0] @ counts @ shares[1].T)
+    expected = (EMPTY_LEVEL + (255 - EMPTY_LEVEL) * root / (1 + root)) * np.outer(*inside)
+    np.testing.assert_allclose(out[..., 2].T, expected, atol=0.6)
+
+
 def test_what_lies_off_the_sensor_is_darker_than_an_empty_pixel():
     raster, out = SurfaceRaster(SurfaceSpec(), (346, 260)), np.empty((128, 128, 4), np.uint8)
     raster.add(events_of((0, 0, 0, 1)))

@@ -76,7 +76,7 @@ class DetectorExport:
         if not self._verify:
             self._say(f"{title}: not verified")
             return True
-        engine = open_engine(content, backend, threads=1)
+        engine = open_engine(content, backend, threads=1, split=graph.split)
         parity = self._reference.compare(engine)
         verdict = "" if parity.holds_for(graph.precision) else ": too far"
         where = "one core" if backend == "cpu" else backend

@@ -16,12 +16,13 @@ _MOST_DIFFERENCE = 1e-3
 
 
 def streaming_graphs(model: CausalLifter, say: Callable[[str], None]) -> dict[Graph, bytes]:
-    step, graphs = LifterStep(model), {}
+    graphs = {}
     for views in (1, 2):
         poses = np.random.default_rng(0).standard_normal(
             (views, JOINT_COUNT, model.inputs), np.float32
         )
         history = np.zeros((views, 2, sum(model.spec.widths)), np.float32)
+        step = LifterStep(model, views)
         content = trace(
             step, {"poses": poses, "history": history}, step.output_names
         ).SerializeToString()

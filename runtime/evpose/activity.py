@@ -42,6 +42,7 @@ class Activity:
         self._recent += (signal - self._recent) * step_s / _RECENT_S
         self.anywhere = _find_levels(
             self._counts.sums,
+            self._counts.rates,
             self._counts.epoch,
             t_us,
             noise_hz * area * _FADE_MS * 1e-3,
@@ -59,6 +60,7 @@ class Activity:
 @fast_kernel
 def _find_levels(
     sums: np.ndarray,
+    rates: np.ndarray,
     epoch: np.ndarray,
     t_us: int,
     noise: float,
@@ -69,7 +71,7 @@ def _find_levels(
 ) -> bool:
     counts, floor, level = sums.reshape(-1), floors.reshape(-1), levels.reshape(-1)
     rise, fall = np.float32(step_s / _FLOOR_RISE_S), np.float32(min(step_s / _FLOOR_FALL_S, 1))
-    scale, total = np.float32(faded(1e-3 / _FADE_MS, epoch, t_us)), np.float32(0)
+    scale, total = np.float32(faded(rates[0], epoch, t_us)), np.float32(0)
     for index in range(len(counts)):
         count = counts[index] * scale + np.float32(1e-6)
         usual = max(np.float32(noise), np.float32(_FLOOR_MARGIN) * floor[index])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from evpose.events import EVENT_DTYPE, Size
-from evpose.jit import int64, kernel, prefetch
+from evpose.jit import LOOK_AHEAD, int64, kernel, prefetch
 
 # A pixel is one word, so that a large sensor stays in the cache: the tick at which it last fired,
 # and for how many ticks it has been busy. Differences survive the ticks' wrap.
@@ -29,7 +29,6 @@ _REGIONS = 8
 _QUIET_REGION = 22
 _MEASURE_EVERY_US = 100_000
 
-_LOOK_AHEAD = 16
 _CLOCK_START_US = 1_000_000
 _STATE = np.dtype([("started", "?"), ("origin", "i8"), ("measured", "i8"), ("noise_hz", "f8")])
 
@@ -112,7 +111,7 @@ def _filter(
     for index in range(len(events)):
         event = events[index]
         # Noise on a large sensor misses the cache with every event.
-        soon = events[np.uint64(min(index + _LOOK_AHEAD, len(events) - 1))]
+        soon = events[np.uint64(min(index + LOOK_AHEAD, len(events) - 1))]
         for column in range(3):
             prefetch(address + 4 * (rows[soon.y + 1] + (soon.x + column) * _BAND))
         if event.t - state.measured >= _MEASURE_EVERY_US:

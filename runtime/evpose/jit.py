@@ -14,6 +14,8 @@ from numba.extending import intrinsic
 Record = Any
 #: Widens a number in compiled code, where `int` would keep its type.
 int64: Callable[[Any], Any] = np.int64
+#: How many events ahead a loop should `prefetch`.
+LOOK_AHEAD = 16
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -41,3 +43,32 @@ def prefetch(_typing: Any, address: Any) -> Any:
         builder.call(function, [builder.inttoptr(arguments[0], pointer), word(1), word(3), word(1)])
 
     return numba.void(numba.int64), generate
+
+
+@intrinsic
+def add_blend(
+    _typing: Any, out: Any, out_at: Any, values: Any, values_at: Any, weights: Any, weights_at: Any
+) -> Any:
+    """In compiled code: to a quad of `out`, add four quads of `values` times four of `weights`.
+
+    A quad is four float32, and places count quads. Numba does not vectorise across so few.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def pointer(number: int, floats: int) -> Any:
+            array = context.make_array(signature.args[number])(context, builder, arguments[number])
+            offset = builder.mul(arguments[number + 1], ir.IntType(64)(4))
+            vector = ir.VectorType(ir.FloatType(), floats)
+            return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
+
+        def part(vector: Any, start: int, count: int) -> Any:
+            lanes = ir.VectorType(ir.IntType(32), count)([*range(start, start + count)])
+            return builder.shuffle_vector(vector, vector, lanes)
+
+        total = builder.fmul(*(builder.load(pointer(number, 16), align=4) for number in (2, 4)))
+        for half in (8, 4):
+            total = builder.fadd(part(total, 0, half), part(total, half, half))
+        target = pointer(0, 4)
+        builder.store(builder.fadd(total, builder.load(target, align=4)), target, align=4)
+
+    return numba.void(out, numba.int64, values, numba.int64, weights, numba.int64), generate

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from evpose.events import EVENT_DTYPE, MAX_TIME_US, Size
-from evpose.jit import fast_kernel, int64, prefetch
+from evpose.jit import LOOK_AHEAD, fast_kernel, int64, prefetch
 
-_LOOK_AHEAD = 16
 _WEIGHT_STEP_BITS = 8
 _EPOCH_BITS = 19  # any longer, and a fade of 10 ms would overflow float32 within an epoch
 
@@ -70,7 +69,7 @@ def _accumulate(
     for index in range(len(events)):
         event = events[index]
         # The detector has pushed the sums out of the cache since the last packet.
-        soon = events[np.uint64(min(index + _LOOK_AHEAD, len(events) - 1))]
+        soon = events[np.uint64(min(index + LOOK_AHEAD, len(events) - 1))]
         prefetch(address + cell_of[soon.y] * sums.strides[0] + cell_of[soon.x] * sums.strides[1])
         if index == 0 or event.t >> _WEIGHT_STEP_BITS != step:
             step = event.t >> _WEIGHT_STEP_BITS

@@ -21,15 +21,17 @@ Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
 _log = logging.getLogger("evpose")
 
 
-def open_engine(graph: bytes, backend: str, threads: int) -> Engine:
-    return _open_engines(graph, backend, threads, 1)[0]
+def open_engine(graph: bytes, backend: str, threads: int, split: bool = False) -> Engine:
+    return _open_engines(graph, backend, threads, split, 1)[0]
 
 
-def _open_engines(graph: bytes, backend: str, threads: int, count: int) -> list[Engine]:
+def _open_engines(
+    graph: bytes, backend: str, threads: int, split: bool, count: int
+) -> list[Engine]:
     """They share the weights, and can run at the same time."""
     if backend == "tensorrt":
         return [open_tensorrt(graph)]
-    if graph.startswith(b"PK"):
+    if split:
         return open_split(graph, threads, count)
     session = open_session(graph, threads, CUDA if backend == "cuda" else CPU)
     return [OrtEngine(session, {}) for _ in range(count)]
@@ -70,7 +72,8 @@ class Engines:
 
     def together(self, views: int) -> Together:
         """How two views' work is done."""
-        return Helper() if min(views, self._threads_for(views)) > 1 else in_turn
+        apart = min(len(self.detectors_for(views)), self._threads_for(views)) > 1
+        return Helper() if apart else in_turn
 
     def _threads_for(self, views: int) -> int:
         return self._threads or _usual_threads(self.detector, views)
@@ -92,4 +95,4 @@ class Engines:
         graph = self._bundle.graph_for("detector", "cpu", 1)
         # The caller's thread and the helper both draw on the one pool of further threads.
         threads = max(self._threads_for(views) - views + 1, 1)
-        return _open_engines(self._bundle.read(graph), "cpu", threads, views)
+        return _open_engines(self._bundle.read(graph), "cpu", threads, graph.split, views)

@@ -33,14 +33,17 @@ class Helper:
         try:
             first()
         finally:
-            try:
-                # If the thread has not had a core yet, or was lost in a fork, do not wait for it.
-                self._jobs.get_nowait()
-            except Empty:
-                if error := outcome.get():
-                    raise error from None
-            else:
+            # If the thread has not had a core yet, or was lost in a fork, do not wait for it.
+            if not self._jobs.empty() and self._take_back():
                 second()
+            elif error := outcome.get():
+                raise error from None
+
+    def _take_back(self) -> bool:
+        try:
+            return bool(self._jobs.get_nowait())
+        except Empty:
+            return False
 
 
 def _serve(jobs: "SimpleQueue[tuple[Job, _Outcome] | None]") -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from evpose.events import Size
-from evpose.jit import fast_kernel, int64
+from evpose.jit import add_blend, fast_kernel
 from evpose.spec import SurfaceSpec
 from evpose.windows import FadingCounts, faded
 
@@ -13,10 +13,10 @@ from evpose.windows import FadingCounts, faded
 _CELLS = 280
 # An empty pixel is drawn above zero, so that the detector can tell it from the sensor's outside.
 EMPTY_LEVEL = 16
-# Four floats, which move as one 16-byte number.
+# A cell is one of `add_blend`'s quads.
 _CHANNELS = 4
 _USUAL_FADE_US = 100_000
-_F = np.float32
+_F, _U = np.float32, np.uint64
 
 
 class SurfaceRaster:
@@ -33,17 +33,18 @@ class SurfaceRaster:
 
 @fast_kernel
 def _taps(start: float, step: float, length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The cells and weights that average spans of `step` cells, or of one cell when enlarging."""
+    """For spans of `step` cells, or of one when enlarging: the first cell, and weights in fours."""
     span = max(abs(step), 1.0)
-    cells = np.empty((math.ceil(span) + 1, count), np.uint64)
-    weights = np.empty(cells.shape, _F)
-    for tap in range(len(cells)):
-        for index in range(count):
-            low = start + (index + 0.5) * step - span / 2
-            cell = math.floor(low) + tap
-            overlap = max(min(cell + 1, low + span) - max(cell, low), 0) * (0 <= cell < length)
-            cells[tap, index], weights[tap, index] = min(max(cell, 0), length - 1), overlap / span
-    return cells, weights
+    groups = min(math.ceil((span + 1) / 4), length // 4)
+    firsts, weights = np.empty(count, np.int64), np.empty((groups, count, 4), _F)
+    for index in range(count):
+        low = start + (index + 0.5) * step - span / 2
+        firsts[index] = max(min(math.floor(low), length - 4 * groups), 0)
+        for tap in range(4 * groups):
+            cell = firsts[index] + tap
+            overlap = max(min(cell + 1, low + span) - max(cell, low), 0)
+            weights[tap // 4, index, tap % 4] = overlap / span
+    return firsts, weights
 
 
 @fast_kernel
@@ -65,36 +66,39 @@ def _draw(
     above, row_weights = _taps(top, step, height, rows)
     across = math.copysign(step, box[2])
     beside, column_weights = _taps(left, across, width, columns)
-    first, last = min(beside[0, 0], beside[0, -1]), max(beside[-1, 0], beside[-1, -1])
-    length = columns * _CHANNELS
+    groups, length = len(column_weights), columns * _CHANNELS
+    first, end = min(beside[0], beside[-1]), max(beside[0], beside[-1]) + 4 * groups
 
-    weights, ceiling = np.empty((len(beside), length), _F), np.empty(length, _F)
+    weights, ceiling = np.empty((groups, columns, 4, _CHANNELS), _F), np.empty(length, _F)
     for channel in range(_CHANNELS):
         # Slow channels gather more events; the root evens out their brightness.
         gain = faded(rates[channel], epoch, t_us) * math.sqrt(_USUAL_FADE_US * rates[channel])
+        gain /= cell**2
         for column in range(columns):
-            index = column * _CHANNELS + channel
-            ceiling[index] = 255 * (0 <= left + (column + 0.5) * across < width)
-            for tap in range(len(beside)):
-                weights[tap, index] = column_weights[tap, column] * gain / cell**2
+            on_sensor = 0 <= left + (column + 0.5) * across < width
+            ceiling[column * _CHANNELS + channel] = 255 * on_sensor
+            for group in range(groups):
+                for tap in range(4):
+                    weights[group, column, tap, channel] = column_weights[group, column, tap] * gain
 
     # Row by row, so that all of this stays in the fastest cache.
-    line = np.empty(_CHANNELS * (int64(last - first) + 1), _F)
-    picked, counts = np.empty(length, _F), np.zeros(length, _F)
-    line_cells, picked_cells = line.view(np.complex128), picked.view(np.complex128)
-    flat, levels = sums.reshape(-1), out.reshape(rows, length)
+    line, counts = np.zeros(_CHANNELS * (end - first), _F), np.zeros(length, _F)
+    flat, levels, pitch = sums.reshape(-1), out.reshape(rows, length), _U(width * _CHANNELS)
     for row in range(rows):
-        line[:] = 0
-        for tap in range(len(above)):
-            weight = row_weights[tap, row]
-            start = (above[tap, row] * np.uint64(width) + first) * np.uint64(_CHANNELS)
-            for index in range(np.uint64(len(line) * (weight > 0))):
-                line[index] += weight * flat[start + index]
-        for tap in range(len(beside)):
+        for group in range(len(row_weights)):
+            kept, (weight0, weight1, weight2, weight3) = _F(group > 0), row_weights[group, row]
+            row0 = _U(above[row] + 4 * group) * pitch + _U(first * _CHANNELS)
+            # A row that has no weight is not fetched.
+            row2 = row0 + pitch + pitch * _U(weight2 + weight3 > 0)
+            row3 = row2 + pitch * _U(weight3 > 0)
+            for at in range(_U(len(line))):
+                upper = weight0 * flat[row0 + at] + weight1 * flat[row0 + pitch + at]
+                lower = weight2 * flat[row2 + at] + weight3 * flat[row3 + at]
+                line[at] = kept * line[at] + upper + lower
+        for group in range(groups):
             for column in range(columns):
-                picked_cells[column] = line_cells[beside[tap, column] - first]
-            for index in range(length):
-                counts[index] += picked[index] * weights[tap, index]
+                source = beside[column] - first + 4 * group
+                add_blend(counts, column, line, source, weights, 4 * (group * columns + column))
         inside = _F(0 <= top + (row + 0.5) * step < height)
         for index in range(length):
             root, counts[index] = np.sqrt(counts[index]), 0

@@ -135,6 +135,7 @@ def decode_libcaer_compressed(words: np.ndarray, states: np.ndarray, base_us: in
 @kernel
 def decode_dat(records: np.ndarray, states: np.ndarray) -> np.ndarray:
     events, state = np.empty(len(records), EVENT_DTYPE), states[0]
+    # Every record has a time, so `set_time_high` would write the state for each.
     base, previous = state.wraps << 32, state.high
     for index in range(len(records)):
         record = records[index]

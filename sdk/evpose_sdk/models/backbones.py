@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from evpose.skeleton import JOINT_COUNT
+from evpose_sdk.models.base import folded
 from evpose_sdk.models.points import JOINT_FEATURES, Backbone, pointwise
 from evpose_sdk.models.steps import Attend, Largest
 
@@ -91,9 +92,8 @@ class EdgeConv(nn.Module):
             edges = self.norm(edges + convolve(features, of_centre - of_edge))
             return self.activation(edges.amax(3, keepdim=True))
         # With the norm folded in, the maximum can come before the centre's share is added.
-        assert self.norm.running_var is not None and self.norm.running_mean is not None
-        gain = self.norm.weight / (self.norm.running_var + self.norm.eps).sqrt()
-        bias, gain = self.norm.bias - gain * self.norm.running_mean, gain.view(-1, 1, 1, 1)
+        gain, bias = folded(self.norm)
+        gain = gain.view(-1, 1, 1, 1)
         edges = gather(convolve(features, of_edge * gain), neighbours)
         best = nn.functional.max_pool2d(edges, (1, int(edges.shape[3])))
         return self.activation(best + convolve(features, (of_centre - of_edge) * gain, bias))

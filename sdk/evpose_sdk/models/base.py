@@ -59,6 +59,14 @@ class Detector(Model):
         return np.linalg.norm(misses * samples["box_px"][:, None], axis=-1)
 
 
+def folded(norm: nn.Module) -> tuple[Tensor, Tensor]:
+    """A batch norm's gain and bias in evaluation, which an export turns into constants."""
+    assert isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d)
+    assert norm.running_var is not None and norm.running_mean is not None
+    gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+    return gain, norm.bias - gain * norm.running_mean
+
+
 def read_joints(spec: InputSpec, outputs: list[np.ndarray]) -> np.ndarray:
     """Decode as the runtime does, to shares of the input's width and height."""
     detections = np.zeros(len(outputs[0]), DETECTION_DTYPE)

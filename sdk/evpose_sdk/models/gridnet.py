@@ -7,9 +7,10 @@ from torch.nn import functional
 from evpose.keypoints import VOTE_REACH, VOTE_SPREADS
 from evpose.skeleton import JOINT_COUNT, MIRROR
 from evpose.spec import SurfaceSpec
-from evpose_sdk.models.base import Batch, Detector
+from evpose_sdk.models.base import Batch, Detector, folded
 
 _LEVELS_PER_UNIT = 64
+_PATCH = 4
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -38,7 +39,14 @@ class _Rise(nn.Module):
         self.narrow, self.mix = _conv(coarse, fine, 1), _layer(fine, fine)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        return self.mix(fine + functional.interpolate(self.narrow(coarse), scale_factor=2.0))
+        coarse = self.narrow(coarse)
+        if self.training:
+            return self.mix(fine + functional.interpolate(coarse, scale_factor=2.0))
+        # Back ends copy whole cells five times as fast as they resize.
+        batch, width, rows, columns = map(int, coarse.shape)
+        cells = coarse.permute(0, 2, 3, 1).reshape(batch, rows * columns, width)
+        sources = [[y // 2 * columns + x // 2 for x in range(2 * columns)] for y in range(2 * rows)]
+        return self.mix(fine + cells[:, torch.tensor(sources)].permute(0, 3, 1, 2))
 
 
 class GridNet(Detector):
@@ -55,7 +63,8 @@ class GridNet(Detector):
         self.spec = SurfaceSpec(width=crop_width)
         stem, fine, middle, coarse = widths
         self.fine = nn.Sequential(
-            _layer(self.spec.shape[-1], stem, 4, 4), _layer(stem, fine, 3, 2), _layer(fine, fine)
+            _layer(self.spec.shape[-1], stem, _PATCH, _PATCH),
+_layer(stem, fine, 3, 2), _layer(fine, fine),
         )
         self.middle = nn.Sequential(_layer(fine, middle, 3, 2), _Residual(middle))
         self.coarse = nn.Sequential(_layer(middle, coarse, 3, 2), _Residual(coarse))
@@ -69,11 +78,22 @@ class GridNet(Detector):
         return [self.maps, self.flags]
 
     def forward(self, surfaces: Tensor) -> tuple[Tensor, Tensor]:
-        fine = self.fine((surfaces.float() * (1 / _LEVELS_PER_UNIT)).permute(0, 3, 1, 2))
+        fine = self.fine[2](self.fine[1](self._patches(surfaces.float() * (1 / _LEVELS_PER_UNIT))))
         middle = self.middle(fine)
         coarse = self.coarse(middle)
         features = self.to_fine(self.to_middle(coarse, middle), fine)
         return self.maps(features), self.flags(coarse).flatten(1)
+
+    def _patches(self, image: Tensor) -> Tensor:
+        if self.training:
+            return self.fine[0](image.permute(0, 3, 1, 2))
+        # Four channels are too few to fill a vector, so a patch's columns count as channels too.
+        convolution, norm, _ = self.fine[0].children()
+        gain, bias = folded(norm)
+        weight = (convolution.weight * gain.view(-1, 1, 1, 1)).permute(0, 3, 1, 2).flatten(1, 2)
+        strips = image.reshape(-1, self.spec.side, self.spec.width // _PATCH, int(weight.shape[1]))
+        strips = strips.permute(0, 3, 1, 2)
+        return functional.conv2d(strips, weight[..., None], bias, (_PATCH, 1)).relu()
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
         joints, present = batch["joints"], batch["present"]

@@ -164,21 +164,23 @@ class LifterStep(nn.Module):
 
     output_names = ("lifted", "features")
 
-    def __init__(self, lifter: CausalLifter) -> None:
+    def __init__(self, lifter: CausalLifter, views: int) -> None:
         super().__init__()
-        self.lifter, self._widths = lifter, list(lifter.spec.widths)
+        self.lifter, self._views, self._widths = lifter, views, list(lifter.spec.widths)
+        self.net = lifter.net.side_by_side(views)
 
     def forward(self, poses: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
         """`history` is (views, 2, all widths): the older features, then the newer."""
-        earlier = history.flatten(1).split(self._widths * 2, 1)
-        net, fresh = self.lifter.net, []
+        earlier, fresh = history.flatten(1).split(self._widths * 2, 1), []
 
         def taps_of(layer: int, features: Tensor) -> list[Tensor]:
-            fresh.append(features.flatten(1))
+            fresh.append(features.reshape(self._views, -1))
             shape = [int(length) for length in features.shape]
-            taps = [earlier[layer].view(shape), earlier[len(self._widths) + layer].view(shape)]
-            return [*taps, features][-net.taps :]
+            taps = [tap.reshape(shape) for tap in earlier[layer :: len(self._widths)]]
+            return [*taps, features][-self.net.taps :]
 
-        lifted = self.lifter.gated(net.walk(poses, taps_of), poses)
+        joints = poses.reshape(-1, self.lifter.inputs)
+        lifted = self.lifter.gated(self.net.walk(joints, taps_of), joints)
         # An exported graph loses any input that it does not use.
-        return lifted, torch.cat(fresh, 1) if net.taps > 1 else history[:, 0]
+        features = torch.cat(fresh, 1) if self.net.taps > 1 else history[:, 0]
+        return lifted.view(self._views, JOINT_COUNT, int(lifted.shape[1])), features

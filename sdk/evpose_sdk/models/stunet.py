@@ -1,11 +1,14 @@
 """STUNet: a U-Net over a skeleton's graph and time. Features are (batch, time, nodes, width)."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from evpose_sdk.models.base import folded
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,11 @@ class Dense(nn.Module):
             mapped = self.linear(features)
             return self.norm(mapped.flatten(0, -2)).view_as(mapped) + self.bias
         # In this form the norm folds into constants when the model is exported.
-        assert self.norm.running_var is not None and self.norm.running_mean is not None
-        gain = self.norm.weight / (self.norm.running_var + self.norm.eps).sqrt()
-        bias = self.bias + self.norm.bias - gain * self.norm.running_mean
-        return features @ (self.linear.weight * gain[:, None]).T + bias
+        gain, bias = folded(self.norm)
+        return features @ (self.linear.weight * gain[:, None]).T + (self.bias + bias)
+
+    def repeat(self, bodies: int) -> None:
+        self.bias.data = self.bias.repeat(bodies, 1)
 
 
 class GraphConv(nn.Module):
@@ -48,28 +52,43 @@ class GraphConv(nn.Module):
         degrees = adjacency.sum(1).clamp(min=1).rsqrt()
         self.register_buffer("adjacency", degrees[:, None] * adjacency * degrees, persistent=False)
         self.mask = nn.Parameter(torch.ones_like(adjacency))
-        self.dense = Dense(len(adjacency), inputs * (2 if len(adjacency) > 1 else 1), outputs)
+        self._joined = len(adjacency) > 1
+        self.dense = Dense(len(adjacency), inputs * (1 + self._joined), outputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        if len(self.adjacency) > 1:
+        if self._joined:
             features = torch.cat([features, (self.adjacency * self.mask) @ features], -1)
         return self.dense(features).relu()
+
+    def repeat(self, bodies: int) -> None:
+        self.adjacency = torch.block_diag(*[self.adjacency] * bodies)
+        self.mask.data = self.mask.repeat(bodies, bodies)
 
 
 class NonLocal(nn.Module):
     """Equation 5: every node draws on every other, as their features decide."""
 
-    def __init__(self, width: int) -> None:
+    gains: Tensor
+    strangers: Tensor
+
+    def __init__(self, nodes: int, width: int) -> None:
         super().__init__()
         self._inner = width // 2
+        gains = torch.tensor([self._inner**-0.5, 1, 1]).repeat_interleave(self._inner)
+        self.register_buffer("gains", gains[:, None], persistent=False)
+        self.register_buffer("strangers", torch.zeros(nodes, nodes), persistent=False)
         self.project = nn.Linear(width, 3 * self._inner, bias=False)
         self.restore = nn.Linear(self._inner, width, bias=False)
         nn.init.zeros_(self.restore.weight)
 
     def forward(self, features: Tensor) -> Tensor:
-        queries, keys, values = self.project(features).split(self._inner, -1)
-        affinity = (queries @ keys.transpose(-1, -2) * self._inner**-0.5).softmax(-1)
-        return features + self.restore(affinity @ values)
+        projected = functional.linear(features, self.project.weight * self.gains)
+        queries, keys, values = projected.split(self._inner, -1)
+        affinity = (queries @ keys.transpose(-1, -2) + self.strangers).softmax(-1)
+        return self.restore(affinity @ values) + features
+
+    def repeat(self, bodies: int) -> None:
+        self.strangers = -1e4 * (1 - torch.block_diag(*[1 + self.strangers] * bodies))
 
 
 class _Level(nn.Module):
@@ -81,7 +100,7 @@ class _Level(nn.Module):
         super().__init__()
         self.temporal = Dense(len(adjacency), taps * inputs, width)
         self.graph, self.dropout = GraphConv(adjacency, width, width), nn.Dropout(dropout)
-        self.non_local = NonLocal(width) if len(adjacency) > 1 else nn.Identity()
+        self.non_local = NonLocal(len(adjacency), width) if len(adjacency) > 1 else nn.Identity()
 
     def forward(self, taps: Sequence[Tensor]) -> Tensor:
         features = self.temporal(torch.cat(list(taps), -1)).relu()
@@ -102,6 +121,17 @@ class _Dilated(nn.Module):
     def walk(self, features: Tensor, taps_of: TapSource) -> Tensor:
         """Run all layers. `taps_of` gives a layer's input at its instants, oldest first."""
         raise NotImplementedError
+
+    def side_by_side(self, bodies: int) -> "_Dilated":
+        """A copy that takes the nodes of several bodies as one graph, with no batch.
+
+        On plain matrices, back ends fuse each layer's product, bias and ReLU.
+        """
+        twin = copy.deepcopy(self)
+        for module in twin.modules():
+            if isinstance(module, Dense | GraphConv | NonLocal | STUNet):
+                module.repeat(bodies)
+        return twin
 
     def forward(self, poses: Tensor) -> Tensor:
         """Causal: the outputs of frames 2, 5, 8, …, from those up to them, with zeros before all.
@@ -130,24 +160,26 @@ class TemporalNet(_Dilated):
         self, joints: int, channels: tuple[int, int], width: int, layers: int, taps: int
     ) -> None:
         super().__init__()
-        self.taps, self._joints = taps, joints
+        self.taps, self._outputs = taps, channels[1]
         self.layer_inputs = [(1, joints * channels[0])] + [(1, width)] * (layers - 1)
         lone = torch.zeros(1, 1)
         self.levels = nn.ModuleList(_Level(lone, n, width, taps, 0) for _, n in self.layer_inputs)
         self.head = nn.Linear(width, joints * channels[1])
 
     def walk(self, features: Tensor, taps_of: TapSource) -> Tensor:
-        features = features.flatten(-2).unsqueeze(-2)
+        features = features.reshape(*features.shape[:-2], -1, self.layer_inputs[0][1])
         for layer, level in enumerate(self.levels):
             features = level(taps_of(layer, features)) + (features if layer else 0)
-        return self.head(features).reshape(*features.shape[:-2], self._joints, -1)
+        return self.head(features).reshape(*features.shape[:-2], -1, self._outputs)
 
 
 class STUNet(_Dilated):
     """The graph is pooled (joints → 5 → 1) after the temporal layers numbered in `pool_after`."""
 
     parts: Tensor
+    bodies: Tensor
     part_of: Tensor
+    body_of: Tensor
 
     def __init__(
         self,
@@ -170,6 +202,8 @@ class STUNet(_Dilated):
         padded = [(part * longest)[:longest] for part in skeleton.parts]
         self.register_buffer("parts", torch.tensor(padded), persistent=False)
         self.register_buffer("part_of", part_of, persistent=False)
+        self.register_buffer("bodies", torch.arange(len(padded))[None], persistent=False)
+        self.register_buffer("body_of", part_of.new_zeros(len(padded)), persistent=False)
         edges = torch.tensor(skeleton.edges)
         graphs = [_adjacency(edges), _adjacency(part_of[edges]), torch.zeros(1, 1)]
 
@@ -184,20 +218,24 @@ class STUNet(_Dilated):
         self.to_joints = GraphConv(graphs[0], widths[1] + widths[0], widths[0])
         self.head = nn.Linear(widths[0], channels[1])
 
+    def repeat(self, bodies: int) -> None:
+        joints, parts = len(self.part_of), len(self.parts)
+        counts = {"parts": joints, "part_of": parts, "bodies": parts, "body_of": 1}
+        for name, count in counts.items():
+            nodes = self.get_buffer(name)
+            setattr(self, name, torch.cat([nodes + body * count for body in range(bodies)]))
+
     def walk(self, features: Tensor, taps_of: TapSource) -> Tensor:
         skips = []
         for layer, level in enumerate(self.levels):
             features = level(taps_of(layer, features))
             if layer + 1 in self._pool_after:
                 skips.append(features)
-                if len(skips) == 1:
-                    features = features[..., self.parts, :].amax(-2)
-                else:
-                    features = features.amax(-2, keepdim=True)
+                groups = self.parts if len(skips) == 1 else self.bodies
+                features = features[..., groups, :].amax(-2)
         if features.ndim == 4 and features.shape[1] == 1:
             skips = [skip.narrow(1, int(skip.shape[1]) // 2, 1) for skip in skips]
-        whole = torch.cat([features] * len(self.parts), -2)
-        parts = self.to_parts(torch.cat([whole, skips[1]], -1))
+        parts = self.to_parts(torch.cat([features[..., self.body_of, :], skips[1]], -1))
         return self.head(self.to_joints(torch.cat([parts[..., self.part_of, :], skips[0]], -1)))
 
 
