@@ -22,6 +22,26 @@ from tests import scenes
 BASELINES = {"pointnet": 0.45, "dgcnn": 7.5, "point-transformer": 13}
 
 
+def tracked_s(bundle, rig, take):
+    tracker, stretches, looks = evpose.Tracker(rig, bundle), iter(in_packets(take)), []
+
+    def next_pose():
+        for push in next(stretches):
+            tracker.push(*push)
+        looks.append(len(tracker._views._boxes))
+
+    for _ in range(30):
+        next_pose()
+    seconds = median_s(next_pose, 30)
+    assert looks[-31:] == [2] * 31, "every pose must run the detector on both views"
+    return seconds
+
+
+def walker():
+    rig = scenes.rig_apart(76)
+    return rig, scenes.walking_about(rig, 1, 2)[0]
+
+
 def row(name, rig, take, folder):
     torch.manual_seed(0)
     model = build_model(name)
@@ -33,17 +53,7 @@ def row(name, rig, take, folder):
     stock_s = median_s(lambda: stock.run(None, {"points": clouds}), 5)
     save_checkpoint(model, folder / "model.ckpt")
     (bundle,) = export(folder / "model.ckpt", verify=False, say=lambda _: None)
-    tracker, stretches, looks = evpose.Tracker(rig, bundle), iter(in_packets(take)), []
-
-    def next_pose():
-        for push in next(stretches):
-            tracker.push(*push)
-        looks.append(len(tracker._views._boxes))
-
-    for _ in range(30):
-        next_pose()
-    seconds, baseline_s = median_s(next_pose, 30), BASELINES[name] * cnn_s()
-    assert looks[-31:] == [2] * 31, "every pose must run the detector on both views"
+    seconds, baseline_s = tracked_s(bundle, rig, take), BASELINES[name] * cnn_s()
     return (
         name,
         *(f"{1000 * s:.1f}" for s in (baseline_s, eager_s, stock_s, seconds)),
@@ -52,8 +62,7 @@ def row(name, rig, take, folder):
 
 
 def main():
-    rig = scenes.rig_apart(76)
-    take = scenes.walking_about(rig, 1, 2)[0]
+    rig, take = walker()
     with tempfile.TemporaryDirectory() as folder:
         table(
             [

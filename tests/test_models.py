@@ -6,7 +6,7 @@ from evpose import EvposeError
 from evpose.recording import LabelledRecording
 from evpose_sdk import build_model, load_checkpoint, save_checkpoint
 from evpose_sdk.models.backbones import EdgeConv
-from evpose_sdk.models.points import slice_tokens
+from evpose_sdk.models.points import SliceTokens
 from evpose_sdk.samples import cut_samples
 
 COUNTS = {
@@ -89,7 +89,7 @@ def test_slice_tokens_are_each_slices_maximum():
         for own in ([0, 2, 6], [3, 5], [], [1, 4, 7])
     ]
     torch.testing.assert_close(
-        slice_tokens(features, times.view(1, 1, 8, 1), 4)[0, ..., 0], torch.stack(expected, 1)
+        SliceTokens(4)(features, times.view(1, 1, 8, 1))[0, ..., 0], torch.stack(expected, 1)
     )
 
 

@@ -100,7 +100,7 @@ class DetectorExport:
             in_float = decoding + [
                 node.name
                 for node in nodes
-                if node.name.removeprefix("/model").startswith(model.kept_in_float)
+                if any(part in node.name for part in model.kept_in_float)
                 or module_of(node) in steps
             ]
             batches = self._samples[0]["input"].reshape(-1, *blank.shape)

@@ -47,7 +47,7 @@ class Detector(Model):
 
     error_unit = "px"
     spec: InputSpec
-    #: The layers that int8 leaves alone, by how their names begin in the exported graph.
+    #: The layers that int8 leaves alone, by a part of their names in the exported graph.
     kept_in_float: ClassVar[tuple[str, ...]]
     #: How many samples an export is calibrated and verified on.
     export_samples: ClassVar[int]

@@ -53,7 +53,7 @@ class GridNet(Detector):
     """`maps` is (views, 4·13, 16, width / 8): each cell's weight, offset and spread for a joint."""
 
     output_names = ("maps", "flags")
-    kept_in_float = ("/maps", "/flags")
+    kept_in_float = ("/maps/", "/flags/")
     export_samples = 512
 
     def __init__(

@@ -58,19 +58,29 @@ class ETSC(nn.Module):
         return tokens + self.branch(tokens)
 
 
-def slice_tokens(features: Tensor, times: Tensor, slices: int) -> Tensor:
+class SliceTokens(nn.Module):
     """ES-Seq for points in any order: each time slice's maximum, or zero if it has no points."""
-    starts = torch.arange(slices, device=features.device) / slices
-    member = ((times >= starts) & (times < starts + 1 / slices)).to(features.dtype)
-    tokens = (features * member + (member - 1) * 1e4).amax(2, keepdim=True)
-    return (tokens * member.amax(2, keepdim=True)).transpose(2, 3)
+
+    def __init__(self, slices: int) -> None:
+        super().__init__()
+        self._slices = slices
+
+    def forward(self, features: Tensor, times: Tensor) -> Tensor:
+        starts = torch.arange(self._slices, device=features.device) / self._slices
+        member = ((times >= starts) & (times < starts + 1 / self._slices)).to(features.dtype)
+        tokens = (features * member + (member - 1) * 1e4).amax(2, keepdim=True)
+        return (tokens * member.amax(2, keepdim=True)).transpose(2, 3)
 
 
 class PointDetector(Detector):
     """Without `temporal` and `edges` it is the paper's baseline."""
 
     output_names = ("x_logits", "y_logits")
-    kept_in_float = ("/x_bins", "/y_bins", "/backbone/layers.0/")
+    # Coordinates, distances and masks span more than a byte can tell apart.
+    kept_in_float = (
+        *("/x_bins/", "/y_bins/", "/backbone/layers.0/", "/embed.0/"),
+        *("/nearest/", "/slice_tokens/"),
+    )
     export_samples = 128
     spec: PointSpec
     scales: Tensor
@@ -81,6 +91,7 @@ class PointDetector(Detector):
         spec = PointSpec(farthest=backbone.farthest)
         self.spec = spec if edges else replace(spec, edge_gain=0.0)
         self.backbone, self.pool = backbone, PoolSlices(backbone.slope)
+        self.slice_tokens = SliceTokens(spec.slices)
         self.widest_layer = backbone.widest_layer and f"backbone.{backbone.widest_layer}"
         self.etsc = ETSC(backbone.width) if temporal else None
         self._pools_max = backbone.pools_max or temporal
@@ -100,7 +111,7 @@ class PointDetector(Detector):
         features = self.backbone((points - self.centre) * self.scales)
         batch, width, count, _ = map(int, features.shape)
         if self.spec.farthest:
-            tokens = slice_tokens(features, points[:, 2:3, :count], self.spec.slices)
+            tokens = self.slice_tokens(features, points[:, 2:3, :count])
             peaks = means = features
         else:
             # The points lie slice after slice, in equal numbers.
