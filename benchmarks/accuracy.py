@@ -46,8 +46,8 @@ def simulated(rig, sensor):
         for pushes in in_packets(take):
             for pose in (pose for push in pushes for pose in tracker.push(*push)):
                 poses.append(pose)
-                if all(follower.following for follower in tracker._views.followers):
-                    keypoints.append(replace(pose, pixels=tracker._views.joints["position"].copy()))
+                if np.isfinite(tracker.keypoints).all():
+                    keypoints.append(replace(pose, pixels=tracker.keypoints))
         plain = rig.triangulate(newest_at(keypoints, times, "pixels").swapaxes(0, 1))
         errors, plain = (
             np.linalg.norm(xyz - true, axis=-1) for xyz in (newest_at(poses, times), plain)

@@ -83,6 +83,12 @@ class Tracker:
         """False while the cameras disagree about the person, as after one of them was bumped."""
         return self._body.inspector.rig_fits
 
+    @property
+    def keypoints(self) -> np.ndarray:
+        """The newest pose's pixels as each camera has them, before lifting. NaN if it has none."""
+        following = np.array([follower.following for follower in self._views.followers])
+        return np.where(following[:, None, None], self._views.joints["position"], np.nan)
+
     def usual_sizes(self, count: int) -> list[Size]:
         """The sizes that are assumed for sources that do not tell theirs."""
         sizes = [camera.size for camera in self.rig.cameras] if self.rig else [_USUAL_SIZE]

@@ -16,11 +16,15 @@ from evpose.skeleton import BONES, MIRROR, TRUNK
 _MIDDLES = [0, 1, 3, 5, 7, 9, 11]
 _MISS_RADIANS = np.array([2.5, 3, 4, 3.5, 4.5, 5, 6]) / 1000
 _DISTANCE, _FACING_RADIANS = 0.04, 0.2
-# The rays' misses, the two distances and the facing, once each is in units of its own scatter.
-_WEIGHTS = np.array([*[0.7] * len(_MIDDLES), 1.15, 1.15, 1.5])
-_OUTLIER, _CORRELATION_KEPT = 2.5, 0.9
+_BONE_M = 0.02
+# An instant's errors are the rays' misses, the two distances, the facing, and the bones' stretches.
+# The mean of each holds the detector's bias on this person, which no length of walk removes. So
+# means are weighed apart from changes, and a walk's changes count as so many instants.
+_MEAN_WEIGHTS = np.array([2, 4, 4, 4, 4, 2, 2, 1, 1, 4, *[0] * len(BONES)])
 # Bones count for little: their noise shrinks as the cameras part, which would drive them apart.
-_BONE_M = 0.22
+_CHANGE_WEIGHTS = np.array([1, 1.3, 1, 1.3, 1, 1.3, 2, 1, 1, 0, *[0.2] * len(BONES)])
+_INSTANTS = 30
+_OUTLIER, _CORRELATION_KEPT = 2.5, 0.75
 
 
 def _first_guess(xyz: np.ndarray) -> np.ndarray:
@@ -42,10 +46,15 @@ def _in_first_axes(pose: np.ndarray, second: np.ndarray) -> np.ndarray:
     return second @ Rotation.from_rotvec(pose[:3]).as_matrix().T
 
 
+def _shapes(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """Both views' joints about their own middles, in the first camera's axes."""
+    joints = np.stack([xyz[0], _in_first_axes(pose, xyz[1])])
+    return joints - joints.mean(axis=2, keepdims=True)
+
+
 def matched_sides(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:
     """The sightings, with the second view's left and right exchanged wherever that fits better."""
-    first, second = xyz[0], _in_first_axes(pose, xyz[1])
-    first, second = (points - points.mean(axis=1, keepdims=True) for points in (first, second))
+    first, second = _shapes(pose, xyz)
     direct, mirrored = (
         np.linalg.norm(first - other, axis=-1).sum(axis=1) for other in (second, second[:, MIRROR])
     )
@@ -72,8 +81,7 @@ def ray_misses(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:
 
 def _facing_misses(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:
     """The turn about the body's axis from one view's shape to the other's. It needs no parallax."""
-    first, second = xyz[0], _in_first_axes(pose, xyz[1])
-    first, second = (points - points.mean(axis=1, keepdims=True) for points in (first, second))
+    first, second = _shapes(pose, xyz)
     up = (first + second)[:, 0].mean(axis=0)
     up /= np.linalg.norm(up)
     alike = (first * second).sum(axis=-1) - (first @ up) * (second @ up)
@@ -89,43 +97,44 @@ def reconstruct(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarr
     ratios = (met / np.linalg.norm(xyz, axis=-1))[..., TRUNK].mean(axis=-1)
     # In the scale of the views' own distances, so that shrinking the world gains nothing.
     stretches = (bones - np.median(bones, axis=0)) / ratios.clip(0.3, 3).mean()
+    distances = np.log(ratios.T) / _DISTANCE
     facing = _facing_misses(pose, xyz) / _FACING_RADIANS
     errors = np.column_stack(
-        [ray_misses(pose, xyz), (ratios.T - 1) / _DISTANCE, facing, stretches / _BONE_M]
+        [ray_misses(pose, xyz), distances, facing, stretches / _BONE_M]
     )
     return joints, np.nan_to_num(errors, nan=10)
 
 
-def _weighing(errors: np.ndarray) -> np.ndarray:
-    """The matrix that makes an instant's errors independent: a shared one must count only once.
-
-    A steady offset is the detector's bias, so it counts as scatter too.
-    """
-    count, matrix = len(_WEIGHTS), np.eye(errors.shape[1])
-    usual = errors[:, :count].clip(-_OUTLIER, _OUTLIER)
-    scatter = usual.T @ usual / len(usual) * np.where(np.eye(count), 1, _CORRELATION_KEPT)
-    root = np.linalg.cholesky(scatter + 1e-3 * np.eye(count))
-    matrix[:count, :count] = np.linalg.inv(root).T * _WEIGHTS
-    return matrix
+def _whitening(errors: np.ndarray) -> np.ndarray:
+    """The matrix that makes an instant's errors independent: a shared one must count only once."""
+    changes = (errors - np.median(errors, axis=0)).clip(-_OUTLIER, _OUTLIER)
+    related = np.outer(_MEAN_WEIGHTS, _MEAN_WEIGHTS) > 0
+    kept = np.where(np.eye(len(related)), 1, _CORRELATION_KEPT * related)
+    root = np.linalg.cholesky(np.cov(changes.T) * kept + 1e-4 * np.eye(len(related)))
+    return np.linalg.inv(root).T
 
 
-def adjust(pose: np.ndarray, xyz: np.ndarray, weighed: bool = True) -> np.ndarray:
-    """Errors can be `weighed` by their own scatter only when `pose` is nearly right."""
+def adjust(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, float]:
+    """A better pose, by the sides and the scatter at this one, and its angle's standard error."""
     matched = matched_sides(pose, xyz)
-    errors = reconstruct(pose, matched)[1]
-    weighing = _weighing(errors) if weighed else np.eye(errors.shape[1])
-    return least_squares(
-        lambda values: (reconstruct(values, matched)[1] @ weighing).ravel(),
-        pose,
-        loss="cauchy",
-        diff_step=1e-4,
-        ftol=1e-5,
-        max_nfev=40,
-    ).x
+    whitening = _whitening(reconstruct(pose, matched)[1])
+    weights = _CHANGE_WEIGHTS * np.sqrt(_INSTANTS / xyz.shape[1])
+
+    def misses(values: np.ndarray) -> np.ndarray:
+        errors = reconstruct(values, matched)[1]
+        middles = np.median(errors, axis=0)
+        # An arcsinh makes outliers count for little.
+        means = middles + _OUTLIER * np.arcsinh((errors - middles) / _OUTLIER).mean(axis=0)
+        changes = np.arcsinh((errors - means) @ whitening)
+        return np.append(changes * weights, means * _MEAN_WEIGHTS)
+
+    best = least_squares(misses, pose, diff_step=1e-4, ftol=1e-5, max_nfev=20)
+    variances = np.linalg.inv(best.jac.T @ best.jac + 1e-9 * np.eye(6)).diagonal()
+    return best.x, float(np.sqrt(variances[:3].sum()))
 
 
-def fit(xyz: np.ndarray) -> np.ndarray:
+def fit(xyz: np.ndarray) -> tuple[np.ndarray, float]:
     pose = _first_guess(xyz)
-    for weighed in (False, False, True):
-        pose = adjust(pose, xyz, weighed)
-    return pose
+    for _ in range(3):
+        pose, radians = adjust(pose, xyz)
+    return pose, radians

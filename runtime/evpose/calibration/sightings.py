@@ -1,5 +1,6 @@
 """What each camera, on its own, makes of someone who walks about."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -12,9 +13,12 @@ from evpose.replay import slices
 from evpose.rig import Rig
 from evpose.tracker import Tracker
 
-POSES_A_SECOND = 10
+SIGHTINGS_A_SECOND = 10
 
-_LONGEST_WALK = 300 * POSES_A_SECOND
+_STEP_HZ, _SIGHTING_US = 50, 10**6 // SIGHTINGS_A_SECOND
+# A mean of true joints is still one point in both views, and the errors of a stride cancel in it.
+_AVERAGED_STEPS = 15
+_LONGEST_WALK = 300 * SIGHTINGS_A_SECOND
 _EDGE_PX = 2
 
 
@@ -25,13 +29,20 @@ def watch(
     model: PathLike | None,
 ) -> np.ndarray:
     """Each camera's estimate in its own axes, (2, instants, 13, 3), where both saw all joints."""
-    rigs = [Rig((replace(lens, world_to_camera=np.eye(4)),)) for lens in lenses]
-    trackers = [Tracker(rig, model, rate_hz=POSES_A_SECOND, height=height) for rig in rigs]
+    cameras = [replace(lens, world_to_camera=np.eye(4)) for lens in lenses]
+    trackers = [Tracker(Rig((one,)), model, rate_hz=_STEP_HZ, height=height) for one in cameras]
+    recent: list[deque[np.ndarray]] = [deque(maxlen=_AVERAGED_STEPS) for _ in cameras]
     seen: list[dict[int, np.ndarray]] = [{}, {}]
-    for camera, events, until_us in slices(sources, 10**6 // POSES_A_SECOND):
-        for pose in trackers[camera].push(0, events, until_us):
-            if pose.xyz is not None and _whole_and_moving(pose, lenses[camera]):
-                seen[camera][pose.t_us] = pose.xyz
+    for view, events, until_us in slices(sources, 10**6 // _STEP_HZ):
+        for pose in trackers[view].push(0, events, until_us):
+            if pose.xyz is None or not _whole_and_moving(pose, cameras[view]):
+                recent[view].clear()
+                continue
+            # Only the distances are the lifter's: its corrections lean towards a usual body.
+            rays = cameras[view].rays(trackers[view].keypoints[0])
+            recent[view].append(rays * np.linalg.norm(pose.xyz, axis=1, keepdims=True))
+            if len(recent[view]) == _AVERAGED_STEPS and not pose.t_us % _SIGHTING_US:
+                seen[view][pose.t_us] = np.mean(recent[view], axis=0)
         if min(map(len, seen)) > _LONGEST_WALK:
             break
     both = sorted(seen[0].keys() & seen[1].keys())

@@ -1,5 +1,6 @@
 """A rig from half a minute of one person moving about, with no target."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from evpose.calibration import adjustment
-from evpose.calibration.sightings import POSES_A_SECOND, watch
+from evpose.calibration.sightings import SIGHTINGS_A_SECOND, watch
 from evpose.camera import Camera
 from evpose.errors import RigError
 from evpose.events import Size
@@ -22,14 +23,13 @@ from evpose.sources import open_source
 _LEAST_S = 8
 _LEAST_PATH_SPREAD_M = 0.15
 _NARROWEST_DEG = 15
-_PARTS = 6
-_MOST_ANGLE_DEG, _MOST_BASELINE_SHARE = 1.25, 0.035
-_MOST_TYPICAL_MISS = 2.5
-# What leaving parts out cannot show: the detector's own bias, and that of a stated height. The
-# first grows with the rays' typical miss, and falls with the metres that the path spreads.
-_ANGLE_BIAS_DEG_M, _BASELINE_BIAS = 0.45, 0.02
-_LEAST_ANGLE_BIAS_DEG = 0.5
+_MOST_ANGLE_DEG, _MOST_BASELINE_SHARE = 1.45, 0.033
+_MOST_TYPICAL_MISS = 1.5
+#: How well the detector's head and feet give the scale.
+_SCALE_ERROR = 0.011
 _FOOT_MARKER_M = 0.05
+#: The share of their height that people keep as they walk, in the motion capture.
+_WALKING_HEIGHT = 0.98
 _ADVICE = "Record half a minute of one person walking all over the floor that both cameras see."
 
 
@@ -69,7 +69,7 @@ def calibrate_recordings(
 
 
 def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> WalkFit:
-    seconds = xyz.shape[1] / POSES_A_SECOND
+    seconds = xyz.shape[1] / SIGHTINGS_A_SECOND
     if seconds < _LEAST_S:
         raise RigError(
             f"Both cameras saw the whole person move for only {seconds:.1f} s. {_ADVICE}"
@@ -80,7 +80,7 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
         raise RigError(
             f"The person kept to one spot or one line, which leaves the rig open. {_ADVICE}"
         )
-    pose = adjustment.fit(xyz)
+    pose, radians = adjustment.fit(xyz)
     joints, _ = adjustment.reconstruct(pose, adjustment.matched_sides(pose, xyz))
     middle = np.median(joints, axis=(0, 1))
     apart = Rotation.align_vectors([middle], [middle - pose[3:]])[0].magnitude()
@@ -97,15 +97,15 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
             "The cameras stand too close together for this. Calibrate them with a board, and "
             "import that."
         )
-    angle_deg, baseline_share = _uncertainty(
-        pose, xyz, max(_ANGLE_BIAS_DEG_M * miss / spread_m, _LEAST_ANGLE_BIAS_DEG)
-    )
+    # The baseline is the chord of the angle between the cameras, and so shares its error.
+    angle_deg = math.degrees(radians)
+    baseline_share = math.hypot(radians / (2 * math.tan(apart / 2)), _SCALE_ERROR)
     if angle_deg > _MOST_ANGLE_DEG or baseline_share > _MOST_BASELINE_SHARE:
         raise RigError(
             f"This walk fixes the rig only to {angle_deg:.1f}° and {baseline_share:.0%}. {_ADVICE}"
         )
 
-    scale = height / _head_height(joints)
+    scale = height * _WALKING_HEIGHT / _head_height(joints)
     second = np.linalg.inv(rigid(Rotation.from_rotvec(pose[:3]).as_matrix(), scale * pose[3:]))
     cameras = tuple(
         replace(lens, world_to_camera=at)
@@ -117,27 +117,8 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
 
 
 def _typical_miss(pose: np.ndarray, xyz: np.ndarray) -> float:
-    refitted = adjustment.adjust(pose, xyz, weighed=False)
+    refitted, _ = adjustment.adjust(pose, xyz)
     return float(np.median(np.abs(adjustment.ray_misses(refitted, xyz))))
-
-
-def _uncertainty(pose: np.ndarray, xyz: np.ndarray, bias_deg: float) -> tuple[float, float]:
-    """A jackknife over stretches of time, since neighbouring instants share their errors."""
-    turns, baselines = [], []
-    for part in np.array_split(np.arange(xyz.shape[1]), _PARTS):
-        rest = np.delete(xyz, part, axis=1)
-        other = adjustment.adjust(pose, rest)
-        joints, _ = adjustment.reconstruct(other, adjustment.matched_sides(other, rest))
-        turns.append(
-            (Rotation.from_rotvec(other[:3]) * Rotation.from_rotvec(pose[:3]).inv()).as_rotvec(
-                degrees=True
-            )
-        )
-        baselines.append(np.log(np.linalg.norm(other[3:]) / _head_height(joints)))
-    angle, baseline = (
-        np.sqrt((_PARTS - 1) * np.var(values, axis=0).sum()) for values in (turns, baselines)
-    )
-    return float(np.hypot(angle, bias_deg)), float(np.hypot(baseline, _BASELINE_BIAS))
 
 
 def _head_height(joints: np.ndarray) -> float:
