@@ -13,7 +13,7 @@ from evpose_sdk.training.loop import train
 
 FOLDER = Path("runs/parity")
 #: Steps, and samples a step.
-TRAINING = {"pointnet": (1024, 16), "dgcnn": (256, 4), "point-transformer": (256, 4)}
+TRAINING = {"pointnet": (1024, 16), "dgcnn": (256, 4), "point-transformer": (128, 4)}
 
 
 def trained(name):

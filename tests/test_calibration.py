@@ -2,10 +2,13 @@ import re
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from evpose import EvposeError, Rig, demo
 from evpose.calibration.points import calibrate_from_points
-from evpose.calibration.walking import calibrate_recordings
+from evpose.calibration.walking import calibrate_recordings, fit_sightings
+from evpose.skeleton import stature
+from evpose_sdk.sim import motion, procedural
 from tests import scenes
 from tests.support import run
 
@@ -38,6 +41,42 @@ def test_a_walk_gives_the_rig_with_the_floor_at_zero(tmp_path):
     degrees, share = scenes.rig_difference(found, rig)
     assert degrees < 2 and share < 0.05 and "good to about" in said
     assert [camera.centre[2] for camera in found.cameras] == pytest.approx([1.9, 1.9], abs=0.2)
+
+
+def sightings(seed, stoop=0.0, noise_m=0.02):
+    """A walk's true joints in each camera's axes, with noise. `stoop` bends it at the hips."""
+    rng = np.random.default_rng(seed)
+    rig, xyz = scenes.rig_apart(rng.uniform(50, 120), rng), procedural.walk_about(30, rng)
+    xyz = motion.markers(motion.placed(xyz, np.zeros(2), 0))[::6]
+    height, hips = stature(xyz), xyz[:, 5:7].mean(axis=1, keepdims=True)
+    across = motion.unit(xyz[:, 6] - xyz[:, 5])
+    upper, bend = [0, 1, 2, 3, 4, 7, 8], Rotation.from_rotvec(stoop * across).as_matrix()
+    xyz[:, upper] = hips + (xyz[:, upper] - hips) @ bend.swapaxes(1, 2)
+    poses = [camera.world_to_camera for camera in rig.cameras]
+    seen = np.stack([xyz @ pose[:3, :3].T + pose[:3, 3] for pose in poses])
+    return seen + rng.normal(0, noise_m, seen.shape), rig, height
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_scale_does_not_depend_on_standing_upright(seed):
+    seen, rig, height = sightings(seed, stoop=0.3 * seed, noise_m=0.01)
+    degrees, share = scenes.rig_difference(fit_sightings(seen, rig.cameras, height).rig, rig)
+    assert degrees < 1 and share < 0.02
+
+
+def test_the_stated_uncertainty_grows_with_the_noise():
+    low, high = (
+        fit_sightings(seen, rig.cameras, height).angle_deg
+        for seen, rig, height in (sightings(0, noise_m=0.005), sightings(0, noise_m=0.02))
+    )
+    assert 2 * low < high
+
+
+@pytest.mark.parametrize("late", [1, 2, 10])
+def test_a_late_clock_is_refused(late):
+    seen, rig, height = sightings(0, noise_m=0.01)
+    with pytest.raises(EvposeError, match="share a clock"):
+        fit_sightings(np.stack([seen[0, late:], seen[1, :-late]]), rig.cameras, height)
 
 
 def test_motion_that_leaves_the_rig_open_is_refused(rig, tmp_path):

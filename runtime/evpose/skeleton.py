@@ -37,8 +37,8 @@ BONES = np.array(
 _STATURE_PER_CHAIN = 1.03  # the median over the motion capture
 
 
-def stature(xyz: np.ndarray) -> float:
+def stature(xyz: np.ndarray, percentile: float = 50) -> float:
     """How tall someone is, from their markers (frames, 13, 3) in any posture."""
     chain = [xyz[:, [0, 0]], xyz[:, [5, 6]], xyz[:, [9, 10]], xyz[:, [11, 12]]]
     lengths = np.linalg.norm(np.diff(chain, axis=0), axis=-1).sum(axis=0)
-    return _STATURE_PER_CHAIN * float(np.median(lengths))
+    return _STATURE_PER_CHAIN * float(np.percentile(lengths, percentile))

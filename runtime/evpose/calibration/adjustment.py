@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
+from evpose.calibration.sightings import SIGHTINGS_A_SECOND
 from evpose.rig import nearest_points
 from evpose.skeleton import BONES, MIRROR, TRUNK
 
@@ -19,11 +20,11 @@ _DISTANCE, _FACING_RADIANS = 0.04, 0.2
 _BONE_M = 0.02
 # An instant's errors are the rays' misses, the two distances, the facing, and the bones' stretches.
 # The mean of each holds the detector's bias on this person, which no length of walk removes. So
-# means are weighed apart from changes, and a walk's changes count as so many instants.
+# means are weighed apart from changes, and the changes count as one instant a second, up to a limit.
 _MEAN_WEIGHTS = np.array([2, 4, 4, 4, 4, 2, 2, 1, 1, 4, *[0] * len(BONES)])
 # Bones count for little: their noise shrinks as the cameras part, which would drive them apart.
 _CHANGE_WEIGHTS = np.array([1, 1.3, 1, 1.3, 1, 1.3, 2, 1, 1, 0, *[0.2] * len(BONES)])
-_INSTANTS = 30
+_MOST_INSTANTS = 30
 _OUTLIER, _CORRELATION_KEPT = 2.5, 0.75
 
 
@@ -118,7 +119,7 @@ def adjust(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, float]:
     """A better pose, by the sides and the scatter at this one, and its angle's standard error."""
     matched = matched_sides(pose, xyz)
     whitening = _whitening(reconstruct(pose, matched)[1])
-    weights = _CHANGE_WEIGHTS * np.sqrt(_INSTANTS / xyz.shape[1])
+    weights = _CHANGE_WEIGHTS * np.sqrt(min(1 / SIGHTINGS_A_SECOND, _MOST_INSTANTS / xyz.shape[1]))
 
     def misses(values: np.ndarray) -> np.ndarray:
         errors = reconstruct(values, matched)[1]

@@ -17,19 +17,19 @@ from evpose.files import PathLike
 from evpose.replay import open_recordings
 from evpose.rig import Rig
 from evpose.rigfiles.parts import rigid
-from evpose.skeleton import TRUNK
+from evpose.skeleton import TRUNK, stature
 from evpose.sources import open_source
 
 _LEAST_S = 8
 _LEAST_PATH_SPREAD_M = 0.15
 _NARROWEST_DEG = 15
-_MOST_ANGLE_DEG, _MOST_BASELINE_SHARE = 1.45, 0.033
-_MOST_TYPICAL_MISS = 1.5
-#: How well the detector's head and feet give the scale.
-_SCALE_ERROR = 0.011
+_MOST_ANGLE_DEG, _MOST_BASELINE_SHARE = 1.4, 0.033
+_MOST_TYPICAL_MISS, _CLEARLY = 1.5, 1.1
+#: How well the detected skeleton's length gives the scale.
+_SCALE_ERROR = 0.013
 _FOOT_MARKER_M = 0.05
-#: The share of their height that people keep as they walk, in the motion capture.
-_WALKING_HEIGHT = 0.98
+# Detected legs and backs cut corners where they bend, so the straighter instants count.
+_STRAIGHT_PERCENTILE = 75
 _ADVICE = "Record half a minute of one person walking all over the floor that both cameras see."
 
 
@@ -87,7 +87,7 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
     # If the views fit better an instant apart, then so are the clocks.
     early, late = np.stack([xyz[0, 1:], xyz[1, :-1]]), np.stack([xyz[0, :-1], xyz[1, 1:]])
     miss, *apart_in_time = (_typical_miss(pose, views) for views in (xyz, early, late))
-    if miss > min(_MOST_TYPICAL_MISS, *apart_in_time):
+    if miss > min(_MOST_TYPICAL_MISS, _CLEARLY * min(apart_in_time)):
         raise RigError(
             "The two views do not show the same movement. Check that the cameras share a clock, "
             "that the lenses are right, and that only one person is in the room."
@@ -105,7 +105,7 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
             f"This walk fixes the rig only to {angle_deg:.1f}° and {baseline_share:.0%}. {_ADVICE}"
         )
 
-    scale = height * _WALKING_HEIGHT / _head_height(joints)
+    scale = height / stature(joints, _STRAIGHT_PERCENTILE)
     second = np.linalg.inv(rigid(Rotation.from_rotvec(pose[:3]).as_matrix(), scale * pose[3:]))
     cameras = tuple(
         replace(lens, world_to_camera=at)
@@ -119,12 +119,6 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
 def _typical_miss(pose: np.ndarray, xyz: np.ndarray) -> float:
     refitted, _ = adjustment.adjust(pose, xyz)
     return float(np.median(np.abs(adjustment.ray_misses(refitted, xyz))))
-
-
-def _head_height(joints: np.ndarray) -> float:
-    """Noise lengthens every bone, but leaves this as it is."""
-    *up, floor = _floor_frame(joints)[2]
-    return float(np.median(joints[:, 0] @ up + floor))
 
 
 def _floor_frame(joints: np.ndarray) -> np.ndarray:
