@@ -7,24 +7,38 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evpose.algebra import dot, inverse, load, matrix_sum, plus, scaled, spheroid, times
+from evpose.algebra import (
+    Vector,
+    cross,
+    dot,
+    inverse,
+    load,
+    matrix_sum,
+    plus,
+    scaled,
+    spheroid,
+    times,
+    unit,
+)
 from evpose.camera import cast_rays
 from evpose.errors import EventError, RigError
 from evpose.follow import Follower
 from evpose.jit import kernel
 from evpose.lift import StreamingLifter
-from evpose.skeleton import JOINT_COUNT, MIRROR
+from evpose.skeleton import JOINT_COUNT, MIRROR, TRUNK
 
 _LOOK_EVERY_S = 0.1
 _LOOKS_A_VERDICT = 20
 _LOOKS_BETWEEN_VERDICTS = 5
 _LOOKS_ON_TRIAL = 100
-# A misfit is the mean of log(1 + χ²/3) over the joints.
+# A misfit is the mean of log(1 + χ²/3) over the joints. A further 1 is added if the lines of sight
+# to the trunk miss by so many body heights, which no doubt about depth can explain.
+_PLAIN_MISS = 0.2
 _FITS, _MAY_FIT, _DOES_NOT_FIT, _CLEARLY_BETTER = 0.45, 1.3, 1.6, 0.25
 _BEATEN_SHARE, _FITS_WELL = 0.55, 0.55
 _DISTANCE_ERROR = 0.04
 #: A view that expects larger errors, in body heights, is guessing and says nothing of the rig.
-_GUESSING = 0.15
+_GUESSING = 0.04
 _HUMAN_HEIGHTS_M = (0.7, 3.5)
 #: The least difference of parallax, in body heights, that keypoints can tell.
 _LEAST_PARALLAX = 0.015
@@ -40,7 +54,7 @@ class Inspector:
     ) -> None:
         self._optics, self._followers, self._lifter = optics, followers, lifter
         self._baseline = math.dist(optics[0]["centre"], optics[-1]["centre"])
-        self._looks: deque[tuple[float, float, float, float]] = deque(maxlen=_LOOKS_A_VERDICT)
+        self._looks: deque[list[float]] = deque(maxlen=_LOOKS_A_VERDICT)
         self._count, self._waited_s = 0, 0.0
         self._verified, self.rig_fits = False, True
 
@@ -58,15 +72,17 @@ class Inspector:
                 "Both cameras give the same events. Check that one source was not given twice."
             )
         if self._count >= _LOOKS_A_VERDICT and 2 * len(self._looks) >= _LOOKS_A_VERDICT:
-            self._judge(
-                *(sorted(column)[len(column) // 2] for column in zip(*self._looks, strict=True))
-            )
+            usual = [sorted(column)[len(column) // 2] for column in zip(*self._looks, strict=True)]
+            if self._verified:
+                self._watch_for_bumps(usual[0])
+            else:
+                self._judge(*usual)
         self._leave_stranger()
 
     def look(self, joints: np.ndarray) -> None:
         shapes = self._lifter.alone(joints)
-        look = _both_assignments(joints, shapes, self._optics)
-        if (shapes["across"].mean(axis=1) < _GUESSING * shapes["height"]).all():
+        *look, error = _both_assignments(joints, shapes, self._optics)
+        if error < _GUESSING:
             self._looks.append(look)
 
     def _leave_stranger(self) -> None:
@@ -76,30 +92,21 @@ class Inspector:
         if self.rig_fits and recent > 2 * _MAY_FIT and newer.age_s < min(1.0, older.age_s - 0.5):
             newer.drop()
 
+    def _watch_for_bumps(self, misfit: float) -> None:
+        fits = misfit < (_DOES_NOT_FIT if self.rig_fits else _FITS_WELL)
+        if fits != self.rig_fits:
+            _log.warning(
+                "The cameras agree again."
+                if fits
+                else "The cameras no longer agree. If one of them was bumped, calibrate again."
+            )
+        self.rig_fits = fits
+
     def _judge(
         self, misfit: float, parallax: float, swapped_misfit: float, swapped_parallax: float
     ) -> None:
-        if self._verified:
-            fits = misfit < (_DOES_NOT_FIT if self.rig_fits else _FITS_WELL)
-            if fits != self.rig_fits:
-                _log.warning(
-                    "The cameras agree again."
-                    if fits
-                    else "The cameras no longer agree. If one of them was bumped, calibrate again."
-                )
-            self.rig_fits = fits
-            return
         human = self._is_human(parallax)
-        # A rig that may yet fit is given up only for one that fits well, and twice as well.
-        beaten = _BEATEN_SHARE * (misfit if misfit > _FITS else misfit - _CLEARLY_BETTER)
-        if misfit < _DOES_NOT_FIT:
-            beaten = min(beaten, _FITS_WELL)
-        better = not human or swapped_misfit < beaten
-        if (
-            better
-            and self._is_human(swapped_parallax)
-            and swapped_misfit < min(_MAY_FIT, misfit + _CLEARLY_BETTER)
-        ):
+        if self._is_human(swapped_parallax) and swapped_misfit < _bar_for_swapping(misfit, human):
             raise RigError(
                 "The cameras are swapped: what they see fits the rig only the other way round. "
                 "Exchange --cam0 and --cam1."
@@ -123,12 +130,24 @@ class Inspector:
         return max(least - _LEAST_PARALLAX, 0) < parallax < most + _LEAST_PARALLAX
 
 
+def _bar_for_swapping(misfit: float, human: bool) -> float:
+    """The misfit that the swapped rig must stay under, to be preferred to the one as given."""
+    if not human:
+        return min(_MAY_FIT, misfit + _CLEARLY_BETTER)
+    # A rig that may yet fit is given up only for one that fits well, and twice as well.
+    beaten = _BEATEN_SHARE * (misfit if misfit > _FITS else misfit - _CLEARLY_BETTER)
+    return min(beaten, _FITS_WELL if misfit < _DOES_NOT_FIT else _MAY_FIT)
+
+
 @kernel
 def _both_assignments(
     joints: np.ndarray, shapes: np.ndarray, optics: np.ndarray
-) -> tuple[float, float, float, float]:
-    """The misfit and the parallax with the cameras as given, and then with them swapped."""
-    results = np.full((2, 2), np.inf)
+) -> tuple[float, float, float, float, float]:
+    """The misfit and the parallax with the cameras as given, and then with them swapped.
+
+    Last comes the error that the less sure view expects, in body heights.
+    """
+    results, errors = np.full((2, 2), np.inf), np.zeros(2)
     rays, sizes = np.empty((2, JOINT_COUNT, 3)), np.empty((2, JOINT_COUNT, 3))
     pixels = np.empty((JOINT_COUNT, 2))
     for swapped in range(2):
@@ -137,24 +156,37 @@ def _both_assignments(
             distance = lens.matrix[1, 1] / optics[view].matrix[1, 1] / shape.height
             for joint in range(JOINT_COUNT):
                 pixels[joint, 0], pixels[joint, 1] = joints[view, joint].position
+                errors[view] += joints[view, joint].error * distance / lens.matrix[1, 1]
                 point = load(shape.points[joint])
                 sizes[view, joint, 0] = distance * math.sqrt(dot(point, point))
                 sizes[view, joint, 1] = (distance * shape.across[joint]) ** 2
                 sizes[view, joint, 2] = distance**2 * (shape.along[joint] ** 2 + _DISTANCE_ERROR**2)
             cast_rays(lens, pixels, rays[view])
         baseline = plus(load(optics[1 ^ swapped].centre), load(optics[swapped].centre), -1.0)
+        direction = unit(baseline)
         for mirrored in range(2):
-            misfit, parallax = _fit(
-                rays, sizes, scaled(baseline, dot(baseline, baseline) ** -0.5), mirrored
-            )
+            misfit, parallax = _fit(rays, sizes, direction, mirrored)
             if misfit < results[swapped, 0]:
                 results[swapped, 0], results[swapped, 1] = misfit, parallax
-    return results[0, 0], results[0, 1], results[1, 0], results[1, 1]
+        results[swapped, 0] += (_trunk_miss(rays, sizes, direction) / _PLAIN_MISS) ** 2
+    error = max(errors[0], errors[1]) / (2 * JOINT_COUNT)
+    return results[0, 0], results[0, 1], results[1, 0], results[1, 1], error
+
+
+@kernel
+def _trunk_miss(rays: np.ndarray, sizes: np.ndarray, direction: Vector) -> float:
+    """How far each view's trunk lies from the plane of the baseline and the other's."""
+    first = second = (0.0, 0.0, 0.0)
+    for joint in TRUNK:
+        first = plus(first, load(rays[0, joint]), sizes[0, joint, 0] / len(TRUNK))
+        second = plus(second, load(rays[1, joint]), sizes[1, joint, 0] / len(TRUNK))
+    normal0, normal1 = cross(direction, first), cross(direction, second)
+    return dot(normal0, second) / math.sqrt(max(dot(normal0, normal0), dot(normal1, normal1)))
 
 
 @kernel
 def _fit(
-    rays: np.ndarray, sizes: np.ndarray, direction: tuple[float, float, float], mirrored: int
+    rays: np.ndarray, sizes: np.ndarray, direction: Vector, mirrored: int
 ) -> tuple[float, float]:
     """Slide two bodies of unit height along the baseline until they meet as well as they can.
 
