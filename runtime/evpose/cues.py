@@ -36,6 +36,7 @@ SHAPE_DTYPE = np.dtype(
         ("axes", "f8", (3, 3)),  # right, down and forward of the turned camera, in the world
         ("spread", "f8"),
         ("rays", "f8", (JOINT_COUNT, 3)),  # in the world, and reaching one unit forward
+        ("outside", "f8", (JOINT_COUNT,)),  # 1 beyond the sensor's edge
         # The lifter gives the rest.
         ("height", "f8"),
         ("points", "f8", (JOINT_COUNT, 3)),  # from the camera, along the world's axes
@@ -91,7 +92,7 @@ def describe(joints: np.ndarray, optics: Record, shape: Record, cues: np.ndarray
             own[TO_MIRROR + axis] = (pixels[MIRROR[index], axis] - pixels[index, axis]) / spread
             margin = min(margin, joint.position[axis], optics.sides[axis] - joint.position[axis])
         own[LOG_ERROR], own[LOG_ERROR + 1] = math.log(joint.error / spread_px / USUAL_ERROR), 1
-        own[EDGE] = min(2 - 2 * margin / spread_px, 4.0)
+        own[EDGE], shape.outside[index] = min(2 - 2 * margin / spread_px, 4.0), margin < 0
 
 
 @kernel

@@ -24,6 +24,7 @@ from evpose.algebra import (
     unit,
 )
 from evpose.cues import Pair
+from evpose.floor import FLOOR_DTYPE, learn_floor, on_floor
 from evpose.jit import Record, kernel
 from evpose.skeleton import BONES, JOINT_COUNT
 
@@ -35,6 +36,7 @@ BODY_DTYPE = np.dtype(
         ("distances", "f8", (2,)),
         # For each view: its smoothed distance, or zero, and how fast that changes.
         ("ranges", "f8", (2, 2)),
+        ("floor", FLOOR_DTYPE),
         ("height", "f8"),
         ("height_variance", "f8"),
         ("lengths", "f8", (len(BONES),)),
@@ -69,6 +71,8 @@ def estimate(
     _steady_distances(body, variance, step_s)
     _combine(shapes, centres, body, variance)
     _steady_bones(body, step_s)
+    if seen[0] and seen[1]:
+        learn_floor(body.floor, body.xyz, body.errors, step_s)
 
 
 @kernel
@@ -97,6 +101,8 @@ def _locate(
         body.distances[view] = height / shapes[view].height if seen[view] else 0.0
     guess0, guess1 = body.distances
     if not (guess0 and guess1):
+        view = int(seen[1])
+        body.distances[view] = on_floor(body.floor, shapes[view], centres[view, 2], guess0 + guess1)
         relative = _SIZE_ERROR**2 + body.height_variance / height**2
         return (guess0 + guess1) ** 2 * relative
 

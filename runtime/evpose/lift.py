@@ -21,6 +21,7 @@ USUAL_HEIGHT = 3.3
 
 # Without another view, a correction rests only on what simulated bodies look like.
 _LONE_CORRECTION = 0.5
+_LEAVING_LAG = 2.0
 
 
 class StreamingLifter:
@@ -112,14 +113,20 @@ def _finish(lifted: np.ndarray, seen: Pair, trusted: Pair, shapes: np.ndarray) -
         if not seen[camera]:
             continue
         shape, tall, swapped = shapes[camera], 0.0, 0.0
+        # Someone who leaves a view seems to linger at its edge, so the other's word counts more.
+        leaving = 0.0
+        if trusted[1 - camera]:
+            for joint in range(JOINT_COUNT):
+                leaving += shape.outside[joint] - shapes[1 - camera].outside[joint]
+        lag = _LEAVING_LAG * shape.spread * max(leaving / JOINT_COUNT, 0) ** 2
         right, down, usual = load(shape.axes[0]), load(shape.axes[1]), shape.spread * USUAL_ERROR
         reach = usual if trusted[1 - camera] else usual * _LONE_CORRECTION
         for joint in range(JOINT_COUNT):
             own = lifted[camera, joint]
             ray = plus(plus(load(shape.rays[joint]), right, reach * own[0]), down, reach * own[1])
             store(scaled(ray, max(1 + shape.spread * own[2], 0.2)), shape.points[joint])
-            shape.across[joint] = usual * math.exp(own[3])
-            shape.along[joint] = usual * math.exp(own[4])
+            shape.across[joint] = math.hypot(usual * math.exp(own[3]), lag)
+            shape.along[joint] = math.hypot(usual * math.exp(own[4]), lag)
             tall += own[5] / JOINT_COUNT
             swapped += own[6] / JOINT_COUNT if len(own) > LONE_CHANNELS else 0.0
         shape.height, shape.swapped = shape.spread * USUAL_HEIGHT * math.exp(tall), swapped

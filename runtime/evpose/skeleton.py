@@ -24,6 +24,7 @@ MIRROR = np.array([0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11])
 
 #: Head, shoulders and hips.
 TRUNK = np.array([0, 1, 2, 5, 6])
+FEET = (11, 12)
 
 #: Pairs of joints that stay about the same distance apart, from the trunk outwards.
 BONES = np.array(

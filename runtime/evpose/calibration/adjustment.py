@@ -19,8 +19,8 @@ _MISS_RADIANS = np.array([2.5, 3, 4, 3.5, 4.5, 5, 6]) / 1000
 _DISTANCE, _FACING_RADIANS = 0.04, 0.2
 _BONE_M = 0.02
 # An instant's errors are the rays' misses, the two distances, the facing, and the bones' stretches.
-# The mean of each holds the detector's bias on this person, which no length of walk removes. So
-# means are weighed apart from changes, and the changes count as one instant a second, up to a limit.
+# The mean of each holds the detector's bias on this person, which no length of walk removes. So it
+# is weighed apart from the changes, which count as one instant a second, up to a limit.
 _MEAN_WEIGHTS = np.array([2, 4, 4, 4, 4, 2, 2, 1, 1, 4, *[0] * len(BONES)])
 # Bones count for little: their noise shrinks as the cameras part, which would drive them apart.
 _CHANGE_WEIGHTS = np.array([1, 1.3, 1, 1.3, 1, 1.3, 2, 1, 1, 0, *[0.2] * len(BONES)])
@@ -100,9 +100,7 @@ def reconstruct(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarr
     stretches = (bones - np.median(bones, axis=0)) / ratios.clip(0.3, 3).mean()
     distances = np.log(ratios.T) / _DISTANCE
     facing = _facing_misses(pose, xyz) / _FACING_RADIANS
-    errors = np.column_stack(
-        [ray_misses(pose, xyz), distances, facing, stretches / _BONE_M]
-    )
+    errors = np.column_stack([ray_misses(pose, xyz), distances, facing, stretches / _BONE_M])
     return joints, np.nan_to_num(errors, nan=10)
 
 

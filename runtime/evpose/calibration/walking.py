@@ -17,7 +17,7 @@ from evpose.files import PathLike
 from evpose.replay import open_recordings
 from evpose.rig import Rig
 from evpose.rigfiles.parts import rigid
-from evpose.skeleton import TRUNK, stature
+from evpose.skeleton import FEET, TRUNK, stature
 from evpose.sources import open_source
 
 _LEAST_S = 8
@@ -123,9 +123,10 @@ def _typical_miss(pose: np.ndarray, xyz: np.ndarray) -> float:
 
 def _floor_frame(joints: np.ndarray) -> np.ndarray:
     """The floor is the plane of the lower foot, and about square to the body."""
-    bodies = joints[:, 0] - joints[:, 11:].mean(axis=1)
+    feet = joints[:, FEET]
+    bodies = joints[:, 0] - feet.mean(axis=1)
     upright = np.median(bodies, axis=0) / np.linalg.norm(np.median(bodies, axis=0))
-    feet = joints[np.arange(len(joints)), 11 + (joints[:, 11:] @ upright).argmin(axis=1)]
+    feet = feet[np.arange(len(feet)), (feet @ upright).argmin(axis=1)]
 
     def misses(values: np.ndarray) -> np.ndarray:
         up = values[:3] / np.linalg.norm(values[:3])

@@ -64,7 +64,8 @@ class GridNet(Detector):
         stem, fine, middle, coarse = widths
         self.fine = nn.Sequential(
             _layer(self.spec.shape[-1], stem, _PATCH, _PATCH),
-_layer(stem, fine, 3, 2), _layer(fine, fine),
+            _layer(stem, fine, 3, 2),
+            _layer(fine, fine),
         )
         self.middle = nn.Sequential(_layer(fine, middle, 3, 2), _Residual(middle))
         self.coarse = nn.Sequential(_layer(middle, coarse, 3, 2), _Residual(coarse))
