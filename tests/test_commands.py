@@ -47,6 +47,11 @@ def test_mistakes_end_with_a_message(tmp_path, arguments, message):
     assert message in run(*arguments, fails=True, cwd=tmp_path)
 
 
+def test_an_ascii_locale_still_gets_the_answer():
+    said = run("evpose-rig", "show", demo.RIG, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "346×260" in said
+
+
 def test_a_missing_extra_names_its_install_command(tmp_path):
     (tmp_path / "events.h5").write_bytes(b"\x89HDF")
     code = "import sys; sys.modules['h5py'] = None; from evpose.cli.run import app; app()"

@@ -90,6 +90,7 @@ class App(typer.Typer):
             self.callback(help=summary)(_only_version)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
         logging.basicConfig(format="%(message)s")
         warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
         for stop in (signal.SIGINT, signal.SIGTERM):

@@ -46,7 +46,7 @@ def _check_keys(entry: Document, known: tuple[str, ...]) -> None:
 
 def _own(documents: list[Document], hints: Hints) -> Calibration:
     document = _only(documents)
-    if document.get("evpose_rig", FORMAT_VERSION) > FORMAT_VERSION:
+    if int(document.get("evpose_rig", FORMAT_VERSION)) > FORMAT_VERSION:
         raise RigError("It was written by a newer evpose. Upgrade evpose to read it.")
     _check_keys(document, ("evpose_rig", "cameras"))
     cameras = []
