@@ -40,3 +40,12 @@ def test_slices_are_pooled_after_a_leaky_relu():
     features = torch.tensor([[-10.0, 4, 0], [-5, -20, -5]]).view(1, 2, 3, 1)
     maxima, means = PoolSlices(0.2)(features)
     np.testing.assert_allclose([maxima.ravel(), means.ravel()], [[4, -1], [2 / 3, -2]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_neighbours_are_pooled_by_their_maximum(dtype):
+    rng = np.random.default_rng(0)
+    rows, neighbours = rng.uniform(0, 255, (50, 70)).astype(dtype), rng.integers(0, 50, (1, 9, 4))
+    found = np.empty((1, 9, 70), np.float32)
+    kernels.pool_neighbours(0.0, np.array([[0.5, 100], [1, 0]]), rows, neighbours, found)
+    np.testing.assert_allclose(found, 0.5 * (rows[neighbours].max(axis=2) - 100.0), atol=1e-4)

@@ -16,7 +16,7 @@ from evpose.bundle import Target
 
 _OPERATORS = [
     *("Conv", "Add", "Relu", "LeakyRelu", "Resize", "Transpose"),
-    *("Reshape", "Gather", "Concat", "MaxPool", "GlobalAveragePool"),
+    *("Reshape", "Gather", "Concat", "GlobalAveragePool"),
 ]
 
 

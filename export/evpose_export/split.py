@@ -97,7 +97,8 @@ def split(traced: onnx.ModelProto, modules: dict[str, Step]) -> bytes:
         known.update(n for node in nodes if node.op_type not in _REPEATED for n in node.output)
         steps.append({"piece": name})
 
-    for scope in dict.fromkeys(filter(modules.__contains__, map(module_of, graph.nodes))):
+    working = [node for node in graph.nodes if node.op_type != "Constant"]
+    for scope in dict.fromkeys(filter(modules.__contains__, map(module_of, working))):
         taken, given = graph.edges([node for node in graph.nodes if module_of(node) == scope])
         stored, levels = zip(*map(graph.as_stored, taken), strict=True)
         add_piece(list(stored))

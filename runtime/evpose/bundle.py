@@ -12,7 +12,7 @@ from evpose.errors import ModelError
 from evpose.files import ARCHIVE_ERRORS, PathLike, replacing
 from evpose.spec import InputSpec, LifterSpec, spec_from_dict, spec_to_dict
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DEFAULT_MODEL = Path(__file__).parent / "assets" / "default.evpose"
 
 Stage = Literal["detector", "lifter"]

@@ -115,8 +115,24 @@ def pool_slices(
             sums[channel] *= scale / _F(points)
 
 
+@fast_kernel
+def pool_neighbours(
+    _setting: float, levels: np.ndarray, rows: np.ndarray, neighbours: np.ndarray, out: np.ndarray
+) -> None:
+    scale, zero, channels = _F(levels[0, 0]), _F(levels[0, 1]), rows.shape[1]
+    peaks = np.empty_like(rows[0])
+    for centre, numbers in enumerate(neighbours[0]):
+        for turn, number in enumerate(numbers):
+            row = rows[number]
+            for channel in range(channels):
+                peaks[channel] = max(peaks[channel], row[channel]) if turn else row[channel]
+        for channel in range(channels):
+            out[0, centre, channel] = scale * (_F(peaks[channel]) - zero)
+
+
 KERNELS: dict[str, Callable[..., None]] = {
     "largest": largest,
     "attend": attend,
     "pool_slices": pool_slices,
+    "pool_neighbours": pool_neighbours,
 }

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from evpose.skeleton import JOINT_COUNT
 from evpose_sdk.models.base import folded
 from evpose_sdk.models.points import JOINT_FEATURES, Backbone, pointwise
-from evpose_sdk.models.steps import Attend, Largest
+from evpose_sdk.models.steps import Attend, Largest, PoolNeighbours
 
 _WIDTHS = (5, 64, 64, 128, 256)
 _OUTPUTS = JOINT_COUNT * JOINT_FEATURES
@@ -34,10 +34,13 @@ class Nearest(nn.Module):
             return self.largest(centres.transpose(1, 2) @ points) + firsts
 
 
+def _rows(features: Tensor) -> Tensor:
+    return features.permute(0, 2, 3, 1).reshape(-1, int(features.shape[1]))
+
+
 def gather(features: Tensor, neighbours: Tensor) -> Tensor:
     """From (batch, channels, points, 1) to (batch, channels, centres, neighbours)."""
-    rows = features.permute(0, 2, 3, 1).flatten(0, 2)
-    return nn.functional.embedding(neighbours, rows).permute(0, 3, 1, 2)
+    return nn.functional.embedding(neighbours, _rows(features)).permute(0, 3, 1, 2)
 
 
 class PointNet(Backbone):
@@ -80,7 +83,7 @@ class EdgeConv(nn.Module):
         super().__init__()
         self.weight = nn.Linear(2 * inputs, outputs, bias=False)
         self.norm, self.activation = nn.BatchNorm2d(outputs), nn.LeakyReLU(slope)
-        self.nearest = Nearest(20)
+        self.nearest, self.pool = Nearest(20), PoolNeighbours()
 
     def forward(self, features: Tensor) -> Tensor:
         # The layer is linear, so it is applied to each point once and not to each edge.
@@ -94,8 +97,8 @@ class EdgeConv(nn.Module):
         # With the norm folded in, the maximum can come before the centre's share is added.
         gain, bias = folded(self.norm)
         gain = gain.view(-1, 1, 1, 1)
-        edges = gather(convolve(features, of_edge * gain), neighbours)
-        best = nn.functional.max_pool2d(edges, (1, int(edges.shape[3])))
+        best = self.pool(_rows(convolve(features, of_edge * gain)), neighbours)
+        best = best[:, :, None].permute(0, 3, 1, 2)
         return self.activation(best + convolve(features, (of_centre - of_edge) * gain, bias))
 
 

@@ -55,6 +55,7 @@ class GridNet(Detector):
     output_names = ("maps", "flags")
     kept_in_float = ("/maps/", "/flags/")
     export_samples = 512
+    spec: SurfaceSpec
 
     def __init__(
         self, widths: tuple[int, int, int, int] = (32, 64, 128, 160), crop_width: int = 96
@@ -90,6 +91,7 @@ class GridNet(Detector):
             return self.fine[0](image.permute(0, 3, 1, 2))
         # Four channels are too few to fill a vector, so a patch's columns count as channels too.
         convolution, norm, _ = self.fine[0].children()
+        assert isinstance(convolution, nn.Conv2d)
         gain, bias = folded(norm)
         weight = (convolution.weight * gain.view(-1, 1, 1, 1)).permute(0, 3, 1, 2).flatten(1, 2)
         strips = image.reshape(-1, self.spec.side, self.spec.width // _PATCH, int(weight.shape[1]))

@@ -11,7 +11,7 @@ class Step(nn.Module):
 
     kernel: ClassVar[str]
 
-    def __init__(self, setting: float) -> None:
+    def __init__(self, setting: float = 0) -> None:
         super().__init__()
         self.setting = setting
 
@@ -45,3 +45,12 @@ class PoolSlices(Step):
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         features = functional.leaky_relu(features, self.setting)
         return features.amax(2), features.mean(2)
+
+
+class PoolNeighbours(Step):
+    """Each centre's maximum over its neighbours, which are numbers of `rows` (points, channels)."""
+
+    kernel = "pool_neighbours"
+
+    def forward(self, rows: Tensor, neighbours: Tensor) -> Tensor:
+        return functional.embedding(neighbours, rows).amax(2)
