@@ -144,6 +144,6 @@ def test_a_damaged_or_newer_bundle_is_refused(tmp_path):
         with pytest.raises(EvposeError, match="damaged"):
             evpose.Tracker(model=path)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("manifest.json", json.dumps({"evpose_bundle": 3}))
+        archive.writestr("manifest.json", json.dumps({"evpose_bundle": 99}))
     with pytest.raises(EvposeError, match="newer evpose"):
         evpose.Tracker(model=path)
