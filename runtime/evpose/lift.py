@@ -20,7 +20,7 @@ LONE_CHANNELS = 6
 USUAL_HEIGHT = 3.3
 
 # Without another view, a correction rests only on what simulated bodies look like.
-_LONE_CORRECTION = 0.5
+_LONE_CORRECTION = 0.4
 _LEAVING_LAG = 2.0
 
 
