@@ -4,6 +4,7 @@ import logging
 import math
 from collections import deque
 from collections.abc import Sequence
+from statistics import median_high
 
 import numpy as np
 
@@ -39,6 +40,8 @@ _BEATEN_SHARE, _FITS_WELL = 0.55, 0.55
 _DISTANCE_ERROR = 0.04
 #: A view that expects larger errors, in body heights, is guessing and says nothing of the rig.
 _GUESSING = 0.04
+#: From here on, a view errs more than it expects to, and so a misfit must be larger to count.
+_UNSURE = 0.022
 _HUMAN_HEIGHTS_M = (0.7, 3.5)
 #: The least difference of parallax, in body heights, that keypoints can tell.
 _LEAST_PARALLAX = 0.015
@@ -54,7 +57,7 @@ class Inspector:
     ) -> None:
         self._optics, self._followers, self._lifter = optics, followers, lifter
         self._baseline = math.dist(optics[0]["centre"], optics[-1]["centre"])
-        self._looks: deque[list[float]] = deque(maxlen=_LOOKS_A_VERDICT)
+        self._looks: deque[tuple[float, ...]] = deque(maxlen=_LOOKS_A_VERDICT)
         self._count, self._waited_s = 0, 0.0
         self._verified, self.rig_fits = False, True
 
@@ -72,17 +75,18 @@ class Inspector:
                 "Both cameras give the same events. Check that one source was not given twice."
             )
         if self._count >= _LOOKS_A_VERDICT and 2 * len(self._looks) >= _LOOKS_A_VERDICT:
-            usual = [sorted(column)[len(column) // 2] for column in zip(*self._looks, strict=True)]
+            *usual, error = (median_high(column) for column in zip(*self._looks, strict=True))
+            unfit = usual[0] > _DOES_NOT_FIT * max(error / _UNSURE, 1) ** 2
             if self._verified:
-                self._watch_for_bumps(usual[0])
+                self._watch_for_bumps(usual[0], unfit)
             else:
-                self._judge(*usual)
+                self._judge(unfit, *usual)
         self._leave_stranger()
 
     def look(self, joints: np.ndarray) -> None:
         shapes = self._lifter.alone(joints)
-        *look, error = _both_assignments(joints, shapes, self._optics)
-        if error < _GUESSING:
+        look = _both_assignments(joints, shapes, self._optics)
+        if look[-1] < _GUESSING:
             self._looks.append(look)
 
     def _leave_stranger(self) -> None:
@@ -92,8 +96,8 @@ class Inspector:
         if self.rig_fits and recent > 2 * _MAY_FIT and newer.age_s < min(1.0, older.age_s - 0.5):
             newer.drop()
 
-    def _watch_for_bumps(self, misfit: float) -> None:
-        fits = misfit < (_DOES_NOT_FIT if self.rig_fits else _FITS_WELL)
+    def _watch_for_bumps(self, misfit: float, unfit: bool) -> None:
+        fits = not unfit if self.rig_fits else misfit < _FITS_WELL
         if fits != self.rig_fits:
             _log.warning(
                 "The cameras agree again."
@@ -103,7 +107,12 @@ class Inspector:
         self.rig_fits = fits
 
     def _judge(
-        self, misfit: float, parallax: float, swapped_misfit: float, swapped_parallax: float
+        self,
+        unfit: bool,
+        misfit: float,
+        parallax: float,
+        swapped_misfit: float,
+        swapped_parallax: float,
     ) -> None:
         human = self._is_human(parallax)
         if self._is_human(swapped_parallax) and swapped_misfit < _bar_for_swapping(misfit, human):
@@ -117,7 +126,7 @@ class Inspector:
                 "lengths are in the wrong unit. Load it with unit='mm' (--unit mm), 'cm', or the "
                 "metres in one unit."
             )
-        if misfit > _DOES_NOT_FIT or not human:
+        if unfit or not human:
             raise RigError(
                 "The rig does not fit what the cameras see. Check that it is their calibration, "
                 "that neither has moved since, that their clocks agree, and that both see the "
