@@ -13,11 +13,11 @@ from evpose.rigfiles.parts import rigid, rotation_of
 from tests import scenes
 
 
-def walks(count=20):
+def walks(width, count=20):
     for seed in range(count):
         rng = np.random.default_rng([1, seed])
         rig = scenes.rig_apart(rng.uniform(40, 120), rng)
-        take, height = scenes.walking_about(rig, seed)
+        take, height = scenes.walking_about(rig, seed, width=width)
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, f"{camera}.npz") for camera in (0, 1)]
             for path, recording in zip(paths, take, strict=True):
@@ -64,27 +64,24 @@ def mistakes():
         yield name, *cells
 
 
-def main():
-    angles, baselines, seconds = np.array(list(walks())).T
+def calibrations(width):
+    angles, baselines, seconds = np.array(list(walks(width))).T
     good, refused = (angles < 2) & (baselines < 0.05), np.isnan(angles)
+    return (
+        width,
+        good.sum(),
+        refused.sum(),
+        (~good & ~refused).sum(),
+        f"{np.nanmedian(angles):.2f}°, {np.nanmax(angles):.2f}°",
+        f"{np.nanmedian(baselines):.1%}, {np.nanmax(baselines):.1%}",
+        f"{seconds.max():.1f} s",
+    )
+
+
+def main():
+    errors = ("Angle, median and worst", "Baseline, median and worst")
     table(
-        [
-            "Within 2° and 5%",
-            "Refused",
-            "Wrong",
-            "Angle, median and worst",
-            "Baseline, median and worst",
-            "Longest time",
-        ],
-        [
-            [
-                good.sum(),
-                refused.sum(),
-                (~good & ~refused).sum(),
-                f"{np.nanmedian(angles):.2f}°, {np.nanmax(angles):.2f}°",
-                f"{np.nanmedian(baselines):.1%}, {np.nanmax(baselines):.1%}",
-                f"{seconds.max():.1f} s",
-            ]
-        ],
+        ["Loops, m across", "Within 2° and 5%", "Refused", "Wrong", *errors, "Longest time"],
+        map(calibrations, (1, 2)),
     )
     table(["Rig", "False alarms", "Swapped", "Feet for metres", "Tilted by 10°"], mistakes())

@@ -117,10 +117,10 @@ def lag_s(poses, take, joint=7):
     return delays[np.argmin(misses)] * 0.01
 
 
-def walking_about(rig, seed, seconds=30):
+def walking_about(rig, seed, seconds=30, width=1.0):
     """Also gives the person's height."""
     rng = np.random.default_rng(seed)
-    motion = body.placed(procedural.walk_about(seconds, rng), np.zeros(2), 0)
+    motion = body.placed(procedural.walk_about(seconds, rng, width), np.zeros(2), 0)
     height = np.percentile(body.markers(motion)[:, 0, 2], 95)
     return film(Scene.of(motion, rng), rig, Sensor(), rng), height
 

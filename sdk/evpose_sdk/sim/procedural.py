@@ -165,11 +165,12 @@ def perform(seconds: float, rng: Random, activities: list[Activity], sway: float
     return animate(angles)
 
 
-def walk_about(seconds: float, rng: Random) -> np.ndarray:
-    """Someone who walks loops of changing size round one spot, as for calibration."""
+def walk_about(seconds: float, rng: Random, width: float = 1.0) -> np.ndarray:
+    """Someone who walks loops of changing size, about `width` metres across, round one spot."""
 
     def loops(angles: Angles, t: np.ndarray, rng: Random) -> None:
         walk(angles, t, rng, curve=0)
+        t = t / width
         # Turning faster at some times than at others draws a rosette.
         angles.turn += rng.choice([-1, 1]) * (
             rng.uniform(1.1, 1.4) * t + 0.5 * np.sin(rng.uniform(1.7, 2.1) * t)
