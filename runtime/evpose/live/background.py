@@ -25,6 +25,8 @@ from evpose.tracker import Tracker
 #: How long catching up may take. The poses that do not fit into it are skipped.
 _CATCH_UP_S = 0.008
 _IDLE_S = 0.01
+#: With nobody there, waking costs more than tracking does, so packets are left to gather.
+_DOZE_S = 0.025
 
 
 class Background:
@@ -203,6 +205,8 @@ class Background:
         pose_s, fed = _CATCH_UP_S / 4, True
         while fed and not self._line.stopping.is_set():
             fed = any(thread.is_alive() for thread in self._feeds)
+            if self._latest and self._latest.state == "absent":
+                time.sleep(_DOZE_S)
             self._inbox.arrived.wait(_IDLE_S)
             self._inbox.arrived.clear()
             if self._flowing.is_set():
