@@ -156,7 +156,7 @@ def _both_assignments(
 
     Last comes the error that the less sure view expects, in body heights.
     """
-    results, errors = np.full((2, 2), np.inf), np.zeros(2)
+    results = np.full((2, 2), np.inf)
     rays, sizes = np.empty((2, JOINT_COUNT, 3)), np.empty((2, JOINT_COUNT, 3))
     pixels = np.empty((JOINT_COUNT, 2))
     for swapped in range(2):
@@ -165,7 +165,6 @@ def _both_assignments(
             distance = lens.matrix[1, 1] / optics[view].matrix[1, 1] / shape.height
             for joint in range(JOINT_COUNT):
                 pixels[joint, 0], pixels[joint, 1] = joints[view, joint].position
-                errors[view] += joints[view, joint].error * distance / lens.matrix[1, 1]
                 point = load(shape.points[joint])
                 sizes[view, joint, 0] = distance * math.sqrt(dot(point, point))
                 sizes[view, joint, 1] = (distance * shape.across[joint]) ** 2
@@ -178,7 +177,13 @@ def _both_assignments(
             if misfit < results[swapped, 0]:
                 results[swapped, 0], results[swapped, 1] = misfit, parallax
         results[swapped, 0] += (_trunk_miss(rays, sizes, direction) / _PLAIN_MISS) ** 2
-    error = max(errors[0], errors[1]) / (2 * JOINT_COUNT)
+    error = 0.0
+    for view in range(2):
+        total_px = 0.0
+        for joint in range(JOINT_COUNT):
+            total_px += joints[view, joint].error
+        height_px = shapes[view].height * optics[view].matrix[1, 1]
+        error = max(error, total_px / JOINT_COUNT / height_px)
     return results[0, 0], results[0, 1], results[1, 0], results[1, 1], error
 
 
