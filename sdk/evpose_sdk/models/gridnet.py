@@ -42,7 +42,7 @@ class _Rise(nn.Module):
         coarse = self.narrow(coarse)
         if self.training:
             return self.mix(fine + functional.interpolate(coarse, scale_factor=2.0))
-        # Back ends copy whole cells five times as fast as they resize.
+        # Back ends copy whole cells faster than they resize.
         batch, width, rows, columns = map(int, coarse.shape)
         cells = coarse.permute(0, 2, 3, 1).reshape(batch, rows * columns, width)
         sources = [[y // 2 * columns + x // 2 for x in range(2 * columns)] for y in range(2 * rows)]
