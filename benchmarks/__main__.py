@@ -1,7 +1,7 @@
 import argparse
 import importlib
 
-from tests.scenes import DATA
+from testbed.scenes import DATA
 
 USUAL = ("speed", "accuracy", "behaviour", "rigs", "readers", "paper_models", "commands")
 ON_REQUEST = ("parity", "live", "soak", "gpu")

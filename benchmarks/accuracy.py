@@ -8,33 +8,13 @@ import numpy as np
 
 import evpose
 from benchmarks.common import dhp19_rig, in_packets, table, test_clips
-from evpose.recording import LabelledRecording
 from evpose.scoring import newest_at, scored_labels
 from evpose_sdk.sim.sensor import Sensor
 from evpose_sdk.sim.trials import trials
-from tests.scenes import DATA, MIDDLE, NOISY, poses_of, rig_beside
+from testbed.measures import CNN_PX, real_people
+from testbed.scenes import MIDDLE, NOISY, poses_of, rig_beside
 
-#: The DHP19 CNN's errors, with its own filter and hold.
-CNN_PX = {"S1_1_1": 27.8, "S1_2_1": 7.3, "S1_2_3": 8.8, "S1_3_3": 18.1}
 BASELINES_M = (0.06, 0.15, 0.6, 1.5, 4.0)
-
-
-def real_people():
-    """Each recording's error, and the moving joints' errors beside a frozen pose's."""
-    means, moving = {}, []
-    for name in CNN_PX:
-        recording = LabelledRecording.load(DATA / f"people/{name}.npz")
-        scored = recording.label_t_us >= 2_000_000
-        poses = poses_of(evpose.Tracker(size=recording.size), [recording])
-        true = recording.joints_px[scored]
-        found = newest_at(poses, recording.label_t_us[scored], "pixels")[:, 0]
-        errors, frozen = (
-            np.nanmean(np.linalg.norm(p - true, axis=-1), axis=0)
-            for p in (found, np.nanmean(true, axis=0))
-        )
-        means[name] = errors.mean()
-        moving += [pair for pair in zip(errors, frozen, strict=True) if pair[1] > 10]
-    return means, *np.mean(moving, axis=0)
 
 
 def simulated(rig, sensor):

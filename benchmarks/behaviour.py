@@ -4,7 +4,8 @@ import numpy as np
 
 import evpose
 from benchmarks.common import table
-from tests import scenes
+from testbed import scenes
+from testbed.measures import entry_and_exit_s
 
 SEEDS = range(6)
 
@@ -57,18 +58,6 @@ def rows():
         f"{1000 * max(scenes.lag_s(*run) for run in each(scenes.waving)):.0f} ms",
         "30 ms",
     )
-
-
-def entry_and_exit_s(poses, take):
-    times = take[0].label_t_us
-    inside = np.array([((r.joints_px > 0) & (r.joints_px < r.size)).all(axis=-1) for r in take])
-    entered, left = (
-        times[inside[:, :, :7].all(axis=2).any(axis=0)][0],
-        times[inside.any(axis=(0, 2))][-1],
-    )
-    tracked = next(pose.t_us for pose in poses if pose.state == "tracked")
-    present = max(pose.t_us for pose in poses if pose.state != "absent")
-    return (tracked - entered) * 1e-6, (present - left) * 1e-6
 
 
 def main():

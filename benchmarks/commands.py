@@ -5,7 +5,7 @@ import tempfile
 import time
 
 from benchmarks.common import in_new_process, table
-from tests.support import run
+from testbed.support import run
 
 FIRST_POSE = """
 import evpose

@@ -7,7 +7,7 @@ import onnxruntime
 
 import evpose
 from evpose_sdk.sim.mocap import MotionLibrary
-from tests.scenes import DATA
+from testbed.scenes import DATA
 
 
 def table(titles, rows):

@@ -7,8 +7,8 @@ import torch
 
 from benchmarks.common import table
 from evpose import EvposeError
-from evpose.bundle import Bundle
-from evpose.engines import Engines
+from evpose.model.bundle import Bundle
+from evpose.model.engines import Engines
 from evpose_export.exporter import export
 from evpose_export.parity import Reference
 from evpose_export.samples import samples_for

@@ -11,8 +11,8 @@ import numpy as np
 import evpose
 from benchmarks.common import table
 from evpose import demo
-from evpose.sinks.viewer import Viewer
-from tests import loopback, scenes
+from evpose.viewer.viewer import Viewer
+from testbed import loopback, scenes
 
 MINUTES = 10
 

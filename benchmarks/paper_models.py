@@ -16,7 +16,7 @@ from evpose_export.exporter import export
 from evpose_export.graph import trace
 from evpose_sdk import build_model, save_checkpoint
 from evpose_sdk.samples import cut_samples
-from tests import scenes
+from testbed import scenes
 
 #: How many times as long as the DHP19 CNN the baseline's own code takes.
 BASELINES = {"pointnet": 0.45, "dgcnn": 7.5, "point-transformer": 13}

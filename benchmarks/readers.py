@@ -16,7 +16,7 @@ from rosbags.highlevel import AnyReader
 import evpose
 from benchmarks.common import in_new_process, median_s, table
 from evpose import demo
-from tests import writers
+from testbed import writers
 
 SIZE, COUNT = (346, 260), 2_000_000
 

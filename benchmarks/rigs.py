@@ -9,8 +9,8 @@ import numpy as np
 import evpose
 from benchmarks.common import dhp19_rig, table
 from evpose.calibration.walking import calibrate_recordings
-from evpose.rigfiles.parts import rigid, rotation_of
-from tests import scenes
+from testbed import scenes
+from testbed.measures import set_ups
 
 
 def walks(width, count=20):
@@ -29,17 +29,6 @@ def walks(width, count=20):
                 yield np.nan, np.nan, time.perf_counter() - began
             else:
                 yield *scenes.rig_difference(found, rig), time.perf_counter() - began
-
-
-def set_ups(rig):
-    """Each way to give a rig, with the word that its error must hold."""
-    first, second = rig.cameras
-    turn = rigid(rotation_of([np.radians(10), 0, 0]), np.zeros(3))
-    tilted = evpose.Camera(second.name, second.size, second.matrix, turn @ second.world_to_camera)
-    yield rig, None
-    yield evpose.Rig((second, first)), "swapped"
-    yield evpose.Rig(tuple(camera.moved(np.eye(4), 1 / 0.3048) for camera in rig.cameras)), "unit"
-    yield evpose.Rig((first, tilted)), "does not fit"
 
 
 def mistakes():

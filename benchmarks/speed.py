@@ -10,13 +10,13 @@ import torch
 import evpose
 from benchmarks.common import cnn_s, in_packets, median_s, seconds_of_tracked_poses, table
 from evpose.cli.summary import StageClock
-from evpose.engines import open_engine
 from evpose.events import join_events
+from evpose.model.engines import open_engine
 from evpose_export.graph import trace
 from evpose_export.quantise import to_int8
 from evpose_sdk import load_checkpoint
 from evpose_sdk.sim.sensor import Sensor
-from tests import scenes
+from testbed import scenes
 
 
 def headline(rig, take):

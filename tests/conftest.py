@@ -5,7 +5,7 @@ import pytest
 import evpose
 from evpose import demo
 from evpose.recording import LabelledRecording
-from tests import scenes
+from testbed import scenes
 
 # The tests run side by side, so each keeps to one core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import evpose
-from benchmarks.accuracy import real_people
-from benchmarks.behaviour import entry_and_exit_s
 from evpose.skeleton import BONES
-from tests import scenes
+from testbed import scenes
+from testbed.measures import entry_and_exit_s, real_people
 
 
 @pytest.mark.parametrize("seed", [10, 11])

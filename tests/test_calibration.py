@@ -9,8 +9,8 @@ from evpose.calibration.points import calibrate_from_points
 from evpose.calibration.walking import calibrate_recordings, fit_sightings
 from evpose.skeleton import stature
 from evpose_sdk.sim import motion, procedural
-from tests import scenes
-from tests.support import run
+from testbed import scenes
+from testbed.support import run
 
 
 def saved(take, folder):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from evpose import demo
-from tests.support import DEMO, ROOT, SCRIPTS, run
+from testbed.support import DEMO, ROOT, SCRIPTS, run
 
 
 @pytest.mark.parametrize("name", ["run", "rig", "ros", "data", "train", "eval", "export"])

@@ -10,8 +10,8 @@ from scipy.io import savemat
 from evpose import EVENT_DTYPE, Rig, demo
 from evpose.recording import LabelledRecording
 from evpose_sdk.datasets.dhp19 import _sync_window
-from tests import scenes, writers
-from tests.support import run
+from testbed import scenes, writers
+from testbed.support import run
 
 PARTS = ("shoulder", "elbow", "hip", "hand", "knee", "foot")
 MARKERS = ["head", *(part + side for part in PARTS for side in "RL")]

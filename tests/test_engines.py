@@ -12,9 +12,9 @@ import pytest
 
 import evpose
 from evpose import EvposeError
-from evpose.bundle import DEFAULT_MODEL
-from evpose.engines import tensorrt
-from evpose.engines.cuda import CudaEngine, cuda_runtime
+from evpose.model.bundle import DEFAULT_MODEL
+from evpose.model.engines import tensorrt
+from evpose.model.engines.cuda import CudaEngine, cuda_runtime
 
 LAYOUT = ((4,), np.dtype(np.float32))
 

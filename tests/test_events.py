@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from evpose import EVENT_DTYPE, EvposeError
-from evpose.denoise import Denoiser
 from evpose.events import as_events, join_events
+from evpose.frontend.denoise import Denoiser
 from evpose_sdk.sim.sensor import Sensor
-from tests import scenes
-from tests.support import events_of
+from testbed import scenes
+from testbed.support import events_of
 
 
 def test_other_layouts_are_converted_by_name():

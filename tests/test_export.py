@@ -8,17 +8,17 @@ import torch
 
 import evpose
 from evpose import EvposeError, demo
-from evpose.bundle import Bundle, Graph
-from evpose.engines import Engines, open_engine
-from evpose.keypoints import DETECTION_DTYPE, decode
+from evpose.detection.keypoints import DETECTION_DTYPE, decode
+from evpose.model.bundle import Bundle, Graph
+from evpose.model.engines import Engines, open_engine
 from evpose.scoring import mean_error_mm
 from evpose_export import detectors
 from evpose_export.exporter import export
 from evpose_export.factor import factored
 from evpose_sdk import build_model, load_checkpoint, save_checkpoint
 from evpose_sdk.samples import cut_samples
-from tests import scenes
-from tests.support import run
+from testbed import scenes
+from testbed.support import run
 
 TENSORRT = any(map(importlib.util.find_spec, ("tensorrt", "tensorrt_rtx")))
 needs_tensorrt = pytest.mark.skipif(not TENSORRT, reason="needs TensorRT: pip install tensorrt-rtx")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from evpose.cues import SHAPE_DTYPE
-from evpose.floor import FLOOR_DTYPE, learn_floor, on_floor
+from evpose.geometry.floor import FLOOR_DTYPE, learn_floor, on_floor
+from evpose.lifting.features import SHAPE_DTYPE
 
 CAMERA = np.array([4.0, 0, 2])
 

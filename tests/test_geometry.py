@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from evpose import EvposeError, Rig
-from tests import scenes
+from testbed import scenes
 
 LENSES = [
     ("radtan", [-0.3, 0.12, 0.002, -0.001]),

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import evpose
-from evpose.engines.helper import Helper
+from evpose._util.workers import Helper
 from evpose_sdk.sim.sensor import Sensor
-from tests import scenes
+from testbed import scenes
 
 
 def helpers():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from evpose.engines import kernels
+from evpose.model.engines import kernels
 from evpose_sdk.models.steps import Attend, PoolSlices
 
 

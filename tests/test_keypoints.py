@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from evpose.keypoints import DETECTION_DTYPE, SIMDR_SIGMA, decode
-from evpose.spec import PointSpec
+from evpose.detection.keypoints import DETECTION_DTYPE, SIMDR_SIGMA, decode
+from evpose.model.spec import PointSpec
 
 
 def decoded(place, floor):

@@ -4,20 +4,22 @@ import numpy as np
 import pytest
 import torch
 from scipy.spatial.transform import Rotation
+from testbed.test_models import Trap
 
-from evpose import EvposeError, cues, lift
-from evpose.engines import open_engine
+from evpose import EvposeError
+from evpose.lifting import features as cues
+from evpose.lifting import lifter as lift
+from evpose.model.engines import open_engine
 from evpose.skeleton import MIRROR, TRUNK
-from evpose.smoothing import JOINT_DTYPE
+from evpose.tracking.kalman import JOINT_DTYPE
 from evpose_export.lifters import streaming_graphs
 from evpose_sdk import build_model
 from evpose_sdk.datasets.human36m import read_videopose3d
 from evpose_sdk.datasets.track_samples import cut_sequence, mirrored
 from evpose_sdk.datasets.tracks import SIGHTING_DTYPE, Track
 from evpose_sdk.evaluation.lifters import aligned
-from tests import scenes
-from tests.support import run
-from tests.test_models import Trap
+from testbed import scenes
+from testbed.support import run
 
 
 def random_lifter(**options):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import evpose
-from tests.support import run
+from testbed.support import run
 
 CAPPED = """
 import resource

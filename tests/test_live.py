@@ -14,8 +14,8 @@ from evpose import EvposeError, demo
 from evpose.live import drivers
 from evpose.live.clocks import ClockMap
 from evpose.live.inbox import Inbox
-from tests import loopback, writers
-from tests.support import DEMO, events_of, read_all, run, start, wait_for
+from testbed import loopback, writers
+from testbed.support import DEMO, events_of, read_all, run, start, wait_for
 
 
 def test_recordings_play_at_their_own_pace_and_are_recorded_whole(tracker, take, tmp_path):

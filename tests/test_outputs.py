@@ -16,10 +16,10 @@ from trc import TRCData
 
 import evpose
 from evpose import JOINTS, EvposeError
-from evpose.sinks.ros_messages import POSES, MessageMaker
-from evpose.sinks.viewer import Viewer
-from tests import loopback
-from tests.support import DEMO, run, start, wait_for
+from evpose.io.sinks.ros_messages import POSES, MessageMaker
+from evpose.viewer.viewer import Viewer
+from testbed import loopback
+from testbed.support import DEMO, run, start, wait_for
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,10 @@ from scipy.ndimage import sobel
 from scipy.spatial.distance import cdist
 
 from evpose import EVENT_DTYPE
-from evpose.raster.points import WINDOW_AS_PIXELS, PointRaster
-from evpose.raster.surfaces import EMPTY_LEVEL, SurfaceRaster
-from evpose.spec import PointSpec, SurfaceSpec
-from tests.support import events_of
+from evpose.frontend.raster.points import WINDOW_AS_PIXELS, PointRaster
+from evpose.frontend.raster.surfaces import EMPTY_LEVEL, SurfaceRaster
+from evpose.model.spec import PointSpec, SurfaceSpec
+from testbed.support import events_of
 
 
 def clustered_events(rng, count, size, duration_us):

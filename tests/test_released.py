@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import evpose
-from evpose.bundle import Bundle
-from evpose.engines import Engines
+from evpose.model.bundle import Bundle
+from evpose.model.engines import Engines
 from evpose_sdk import load_checkpoint, save_checkpoint
-from tests import scenes
+from testbed import scenes
 
 RELEASED = Path(__file__).parent / "released"
 SURFACES = (np.arange(128 * 128 * 4) % 251).astype(np.uint8).reshape(1, 128, 128, 4)

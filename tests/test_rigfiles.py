@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from evpose import EvposeError, Rig, demo
-from tests import scenes
+from testbed import scenes
 
 POINTS = np.array([[0.3, -0.2, 2.0], [-0.5, 0.4, 3.0]])
 

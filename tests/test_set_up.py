@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import evpose
-from benchmarks.rigs import set_ups
 from evpose import EvposeError, demo
-from tests import scenes
-from tests.support import shifted
+from testbed import scenes
+from testbed.measures import set_ups
+from testbed.support import shifted
 
 
 @pytest.mark.parametrize("narrow", [False, True])

@@ -8,8 +8,8 @@ from evpose_sdk.sim.mocap import MotionLibrary
 from evpose_sdk.sim.sensor import Sensor
 from evpose_sdk.sim.shapes import SURFACE_DTYPE, assemble
 from evpose_sdk.sim.variety import random_recording
-from tests import scenes
-from tests.support import run
+from testbed import scenes
+from testbed.support import run
 
 CLEAN = Sensor(mismatch=0, drift=0, jitter_us=0, noise_hz=0, hot_pixels=0)
 

@@ -13,8 +13,8 @@ import pytest
 import evpose
 from evpose import CutOffWarning, EvposeError
 from evpose.live.recorder import Recorder
-from tests import writers
-from tests.support import assert_same_poses, read_all
+from testbed import writers
+from testbed.support import assert_same_poses, read_all
 
 SIZE = (346, 260)
 # Each writer, and the time at which its clock wraps.

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from evpose import CutOffWarning, EvposeError
-from tests import writers
-from tests.support import read_all
+from testbed import writers
+from testbed.support import read_all
 
 SIZE = (240, 180)
 EVENTS = writers.random_events(np.random.default_rng(0), 1500, SIZE, 1_000_003)

@@ -10,8 +10,8 @@ import pytest
 import evpose
 from evpose import EvposeError, demo
 from evpose.scoring import mean_error_mm
-from tests import scenes
-from tests.support import assert_same_poses, events_of, run, shifted
+from testbed import scenes
+from testbed.support import assert_same_poses, events_of, run, shifted
 
 END_US = 1_500_000
 

@@ -12,7 +12,7 @@ from evpose.recording import LabelledRecording
 from evpose.scoring import mean_error_mm
 from evpose_sdk import load_checkpoint
 from evpose_sdk.training.config import load_config, presets
-from tests.support import SCRIPTS, run, start, wait_for
+from testbed.support import SCRIPTS, run, start, wait_for
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
-"""`evpose.keypoints` as graph operations, so that a GPU sends back only the keypoints."""
+"""`evpose.detection.keypoints` as graph operations, so that a GPU sends back only the keypoints."""
 
 import torch
 from torch import Tensor, nn
 
-from evpose import keypoints
-from evpose.spec import PointSpec
+from evpose.detection import keypoints
+from evpose.model.spec import PointSpec
 from evpose_sdk.models.base import Detector
 from evpose_sdk.models.gridnet import votes_of
 

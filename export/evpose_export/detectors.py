@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from evpose.bundle import Graph, Target
-from evpose.engines import open_engine
 from evpose.errors import ModelError
+from evpose.model.bundle import Graph, Target
+from evpose.model.engines import open_engine
 from evpose_export.decoding import Decoded
 from evpose_export.factor import factored
 from evpose_export.graph import to_fp16, trace

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from evpose.bundle import DEFAULT_MODEL, Bundle, Graph, write_bundle
-from evpose.engines.cuda import cuda_runtime
-from evpose.engines.tensorrt import build_plan, import_tensorrt
+from evpose._util.files import PathLike, replacing
 from evpose.errors import ModelError
-from evpose.files import PathLike, replacing
+from evpose.model.bundle import DEFAULT_MODEL, Bundle, Graph, write_bundle
+from evpose.model.engines.cuda import cuda_runtime
+from evpose.model.engines.tensorrt import build_plan, import_tensorrt
 from evpose_export.detectors import DetectorExport
 from evpose_export.lifters import centred_graph, streaming_graphs
 from evpose_sdk.checkpoint import load_checkpoint

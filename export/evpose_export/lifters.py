@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evpose.bundle import Graph
-from evpose.engines import open_engine
 from evpose.errors import ModelError
+from evpose.model.bundle import Graph
+from evpose.model.engines import open_engine
 from evpose.skeleton import JOINT_COUNT
 from evpose_export.graph import trace
 from evpose_sdk.models.base import Model

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evpose.engines import Engine
+from evpose.model.engines import Engine
 from evpose.skeleton import MIRROR
 from evpose_sdk.models.base import Detector, read_joints
 

@@ -12,7 +12,7 @@ import onnx
 from onnx import numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
-from evpose.bundle import Target
+from evpose.model.bundle import Target
 
 _OPERATORS = [
     *("Conv", "Add", "Relu", "LeakyRelu", "Resize", "Transpose"),

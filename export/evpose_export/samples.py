@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from evpose.detection.views import Step, Views
 from evpose.errors import SourceError
+from evpose.io.sources import open_source
 from evpose.replay import slices
-from evpose.sources import open_source
-from evpose.view import Step, Views
 from evpose_sdk.evaluation.engines import TorchEngine
 from evpose_sdk.models.base import Detector
 from evpose_sdk.samples import sample_dtype

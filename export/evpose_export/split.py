@@ -1,4 +1,4 @@
-"""Cuts a one-view graph at its model's `Step` modules, for `evpose.engines.split` to run."""
+"""Cuts a one-view graph at its model's `Step` modules, for `evpose.model.engines.split` to run."""
 
 import io
 import json
@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 from torch import nn
 
-from evpose.engines.split import PLAN
+from evpose.model.engines.split import PLAN
 from evpose_sdk.models.steps import Step
 
 # Each piece repeats these, so that weights stay constants and quantised tensors stay bytes.

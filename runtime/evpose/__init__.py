@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from evpose.camera import Camera as Camera
     from evpose.errors import CutOffWarning as CutOffWarning
     from evpose.errors import EvposeError as EvposeError
     from evpose.events import EVENT_DTYPE as EVENT_DTYPE
+    from evpose.geometry.camera import Camera as Camera
+    from evpose.geometry.rig import Rig as Rig
+    from evpose.io.sinks import open_sink as open_sink
+    from evpose.io.sources import open_source as open_source
     from evpose.live.background import Background as Background
     from evpose.pose import Pose as Pose
     from evpose.replay import track as track
-    from evpose.rig import Rig as Rig
-    from evpose.sinks import open_sink as open_sink
     from evpose.skeleton import BONES as BONES
     from evpose.skeleton import JOINTS as JOINTS
-    from evpose.sources import open_source as open_source
     from evpose.tracker import Tracker as Tracker
 
 # Loaded on first use, so that `--help` and the cameras' own processes do not wait for Numba.
@@ -24,14 +24,14 @@ _HOMES = {
     "EVENT_DTYPE": "events",
     "JOINTS": "skeleton",
     "Background": "live.background",
-    "Camera": "camera",
+    "Camera": "geometry.camera",
     "CutOffWarning": "errors",
     "EvposeError": "errors",
     "Pose": "pose",
-    "Rig": "rig",
+    "Rig": "geometry.rig",
     "Tracker": "tracker",
-    "open_sink": "sinks",
-    "open_source": "sources",
+    "open_sink": "io.sinks",
+    "open_source": "io.sources",
     "track": "replay",
 }
 __all__ = list(_HOMES)

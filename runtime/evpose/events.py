@@ -5,8 +5,8 @@ from numbers import Integral
 
 import numpy as np
 
+from evpose._util.jit import kernel
 from evpose.errors import EventError
-from evpose.jit import kernel
 
 #: Microseconds, pixels from the top left, and 1 for ON.
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evpose._util.files import PathLike, read_npz, replacing
 from evpose.errors import SourceError
 from evpose.events import MAX_TIME_US, Size, as_events, check_events, check_size
-from evpose.files import PathLike, read_npz, replacing
 from evpose.skeleton import JOINT_COUNT
 
 _REQUIRED = ("events", "width", "height", "label_t_us", "joints_px")

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from evpose.backlog import first_at_or_after
-from evpose.clock import LONGEST_GAP_US, LONGEST_LEAD_US
+from evpose._util.files import PathLike
 from evpose.errors import SourceError
 from evpose.events import MAX_TIME_US, NO_EVENTS, as_events
-from evpose.files import PathLike
+from evpose.frontend.event_queue import first_at_or_after
+from evpose.frontend.synchroniser import LONGEST_GAP_US, LONGEST_LEAD_US
+from evpose.geometry.rig import Rig
+from evpose.io.sources import Source, open_source
 from evpose.pose import Pose
-from evpose.rig import Rig
-from evpose.sources import Source, open_source
 from evpose.tracker import Tracker
 
 #: A file's name, an open source, a whole array of events, or packets of them.

@@ -1,29 +1,26 @@
 """Events in, poses out. The Tracker wires the stages, and has no I/O or clock."""
 
 import math
-import operator
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
-from evpose.body import Body
-from evpose.bundle import DEFAULT_MODEL, Bundle
-from evpose.camera import Camera
-from evpose.clock import EventClock
-from evpose.engines import Backend, Engines
-from evpose.errors import EventError, EvposeError, RigError
-from evpose.events import EVENT_DTYPE, Size, as_events, check_events, check_size
-from evpose.files import PathLike
-from evpose.lift import StreamingLifter
+from evpose._util.files import PathLike
+from evpose.detection.views import StageListener, Step, Views, unheard
+from evpose.errors import EvposeError, RigError
+from evpose.events import EVENT_DTYPE, Size, check_size
+from evpose.frontend.synchroniser import Synchroniser
+from evpose.fusion.body import Body
+from evpose.geometry.camera import Camera
+from evpose.geometry.rig import Rig
+from evpose.lifting.lifter import StreamingLifter
+from evpose.model.bundle import DEFAULT_MODEL, Bundle
+from evpose.model.engines import Backend, Engines
 from evpose.pose import Pose
-from evpose.rig import Rig
 from evpose.skeleton import JOINT_COUNT
-from evpose.view import StageListener, Step, Views, unheard
 
 _USUAL_SIZE = (346, 260)
-_NAMES = ("Camera 0", "Camera 1")
 _RATES_HZ = (1, 1000)
 # Below this rate a person could leave their box between steps, so steps are taken between poses.
 _SLOWEST_STEPS_HZ = 50
@@ -116,22 +113,12 @@ class Tracker:
         `until_us` says that this camera has nothing more before that time. A live loop that has
         fallen behind gives `most_poses`, to compute only the newest; `skipped` counts the rest.
         """
-        if camera not in range(len(self.cameras)):
-            raise EventError(
-                f"There is no camera {camera}: this Tracker has {len(self.cameras)}, counted from "
-                "0. Two cameras need a rig with both."
-            )
         done = self.on_stage
         done("")
-        events = as_events(events)
-        complete_us = self._clock.backlogs[camera].complete_us
-        complete_us = check_events(events, self.cameras[camera].size, complete_us, _NAMES[camera])
-        if until_us is not None:
-            complete_us = max(complete_us, _whole(until_us))
-        self._clock.add(camera, events, complete_us)
+        self._synchroniser.add(camera, events, until_us)
         poses = []
         oldest_us = math.inf if most_poses is None else most_poses * 1e6 / self.rate_hz
-        for step, t_us, age_us, packets in self._clock.due():
+        for step, t_us, age_us, packets in self._synchroniser.due():
             done("queue")
             self._unseen_s = min(self._unseen_s + self._step_s, _LONGEST_STEP_S)
             unseen_s = self._unseen_s if age_us < oldest_us else 0.0
@@ -169,7 +156,7 @@ class Tracker:
         count, engines = len(self.cameras), self._engines
         optics = np.concatenate([camera.optics for camera in self.cameras])
         sizes = [camera.size for camera in self.cameras]
-        self._clock = EventClock(count, self._step_hz)
+        self._synchroniser = Synchroniser(sizes, self._step_hz)
         self._views = Views(engines.detector, sizes, engines.detectors_for(count), self._together)
         lifter = StreamingLifter(engines.lifter, engines.lifter_for(count), optics, self._step_s)
         self._body = Body(self._views, lifter, optics, self._height)
@@ -185,12 +172,3 @@ class Tracker:
 
 def _absent(t_us: int) -> Pose:
     return Pose(t_us, "absent", None, None, _NO_CONFIDENCE, None)
-
-
-def _whole(until_us: Any) -> int:
-    try:
-        return operator.index(until_us)
-    except TypeError:
-        if isinstance(until_us, float) and until_us.is_integer():
-            return int(until_us)
-        raise EventError(f"until_us must be whole microseconds, not {until_us!r}.") from None

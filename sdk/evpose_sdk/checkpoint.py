@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from evpose._util.files import PathLike, replacing
 from evpose.errors import ModelError
-from evpose.files import PathLike, replacing
 from evpose_sdk.models import build_model
 from evpose_sdk.models.base import Model
 

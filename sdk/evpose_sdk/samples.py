@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from evpose.backlog import first_at_or_after
-from evpose.crop import box_round
-from evpose.denoise import Denoiser
+from evpose._util.jit import kernel
+from evpose.detection.roi import box_round
 from evpose.events import Size
-from evpose.jit import kernel
-from evpose.raster import Raster, make_raster
-from evpose.raster.points import PointRaster
-from evpose.raster.surfaces import EMPTY_LEVEL
+from evpose.frontend.denoise import Denoiser
+from evpose.frontend.event_queue import first_at_or_after
+from evpose.frontend.raster import Raster, make_raster
+from evpose.frontend.raster.points import PointRaster
+from evpose.frontend.raster.surfaces import EMPTY_LEVEL
+from evpose.model.spec import InputSpec, PointSpec, SurfaceSpec
 from evpose.recording import LabelledRecording
 from evpose.skeleton import JOINT_COUNT, MIRROR
-from evpose.spec import InputSpec, PointSpec, SurfaceSpec
 
 Random = np.random.Generator
 

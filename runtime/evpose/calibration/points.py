@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evpose._util.files import PathLike
 from evpose.calibration.resection import resect
 from evpose.calibration.tables import Key, read_points
 from evpose.errors import RigError
 from evpose.events import Size
-from evpose.files import PathLike
-from evpose.rig import Rig, metres_in
+from evpose.geometry.rig import Rig, metres_in
 
 
 @dataclass(frozen=True)

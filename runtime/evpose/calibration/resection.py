@@ -6,11 +6,11 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
-from evpose.camera import Camera
 from evpose.errors import RigError
 from evpose.events import Size
-from evpose.rigfiles.parts import Hints, pinhole, rigid
-from evpose.rigfiles.projections import from_projection
+from evpose.geometry.camera import Camera
+from evpose.geometry.rigfiles.parts import Hints, pinhole, rigid
+from evpose.geometry.rigfiles.projections import from_projection
 
 _LEAST_POINTS = 10
 _FLATTEST = 0.03

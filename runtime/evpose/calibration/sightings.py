@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from evpose.camera import Camera
-from evpose.files import PathLike
+from evpose._util.files import PathLike
+from evpose.geometry.camera import Camera
+from evpose.geometry.rig import Rig
 from evpose.pose import Pose
 from evpose.replay import slices
-from evpose.rig import Rig
 from evpose.tracker import Tracker
 
 SIGHTINGS_A_SECOND = 10

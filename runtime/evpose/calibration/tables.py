@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evpose._util.files import PathLike
+from evpose._util.text import read_text
 from evpose.errors import RigError
-from evpose.files import PathLike
-from evpose.text import read_text
 
 #: A point's name, and the number of the position that it is in.
 Key = tuple[str, int]

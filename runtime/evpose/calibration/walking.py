@@ -8,17 +8,17 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
+from evpose._util.files import PathLike
 from evpose.calibration import adjustment
 from evpose.calibration.sightings import SIGHTINGS_A_SECOND, watch
-from evpose.camera import Camera
 from evpose.errors import RigError
 from evpose.events import Size
-from evpose.files import PathLike
+from evpose.geometry.camera import Camera
+from evpose.geometry.rig import Rig
+from evpose.geometry.rigfiles.parts import rigid
+from evpose.io.sources import open_source
 from evpose.replay import open_recordings
-from evpose.rig import Rig
-from evpose.rigfiles.parts import rigid
 from evpose.skeleton import FEET, TRUNK, stature
-from evpose.sources import open_source
 
 _LEAST_S = 8
 _LEAST_PATH_SPREAD_M = 0.15

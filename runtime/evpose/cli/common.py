@@ -7,7 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
-from enum import Enum
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,7 +17,7 @@ from evpose.errors import EvposeError
 
 if TYPE_CHECKING:
     from evpose.events import Size
-    from evpose.rig import Rig
+    from evpose.geometry.rig import Rig
 
 
 def _show_version(asked: bool) -> None:
@@ -28,7 +28,7 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-class BackendName(str, Enum):
+class BackendName(StrEnum):
     auto = "auto"
     cpu = "cpu"
     cuda = "cuda"
@@ -118,7 +118,7 @@ def single(command: Callable[..., None]) -> App:
 
 
 def size_from(text: str | None) -> "Size | None":
-    from evpose.sources.request import parse_size
+    from evpose.io.sources.request import parse_size
 
     return parse_size(text) if text else None
 
@@ -130,14 +130,14 @@ def names_from(text: str | None) -> list[str] | None:
 def load_rig(
     paths: list[Path], unit: str | None, cameras: str | None, size: str | None, **hints: bool
 ) -> "Rig":
-    from evpose.rig import Rig
+    from evpose.geometry.rig import Rig
 
     return Rig.load(*paths, unit=unit, cameras=names_from(cameras), size=size_from(size), **hints)
 
 
 def check_free(path: Path, overwrite: bool) -> None:
     """Refuse before the work, and not after it."""
-    from evpose.files import already_there
+    from evpose._util.files import already_there
 
     if path.is_file() and not overwrite:
         raise already_there(path)

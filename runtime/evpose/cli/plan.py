@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from evpose.camera import meeting_point, to_z_up
-from evpose.rig import Rig
+from evpose.geometry.camera import meeting_point
+from evpose.geometry.rig import Rig
+from evpose.geometry.vertical import usual_up, z_up_from
 
 _COLUMNS, _ROWS = 61, 15
 # Measured by benchmarks/accuracy.py at this distance: the baseline in metres, and the error in mm.
@@ -49,7 +50,7 @@ def _from_above(rig: Rig) -> str:
         ]
         marks.append((str(index), camera.centre))
     marks.sort(key=lambda mark: mark[0] != ".")
-    rotation = to_z_up(rig.cameras)
+    rotation = z_up_from(usual_up(rig.cameras))
     ahead = rotation @ sum(camera.world_to_camera[2, :3] for camera in rig.cameras)
     turn = np.exp(1j * (np.pi / 2 - np.arctan2(ahead[1], ahead[0])))
     spots = np.array([complex(*(rotation @ point)[:2]) * turn for _, point in marks])

@@ -1,6 +1,6 @@
 """evpose-rig"""
 
-from enum import Enum
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,12 +10,12 @@ from evpose.cli import common
 from evpose.errors import needing_extra
 
 if TYPE_CHECKING:
-    from evpose.rig import Rig
+    from evpose.geometry.rig import Rig
 
 app = common.App("Show, import and make calibrations.")
 
 
-class Positions(str, Enum):
+class Positions(StrEnum):
     all = "all"
     even = "even"
     odd = "odd"
@@ -45,14 +45,14 @@ def show(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Print a rig's baseline, angle and expected error, and draw it."""
+    from evpose._util.files import create
     from evpose.cli.plan import describe
-    from evpose.files import create
 
     rig = common.load_rig(files, unit, cameras, size, fisheye=fisheye, y_up=y_up)
     print(describe(rig))
     if picture:
         with needing_extra("calibrate", "--picture"):
-            from evpose.sinks.drawing import Stage
+            from evpose.io.sinks.drawing import Stage
         with create(picture, overwrite) as file:
             Stage(rig.cameras).draw(None, 720, distance=2.5).save(file, "png")
 
@@ -171,7 +171,7 @@ def calibrate(
 def _placed(rig: "Rig", origin: str) -> "Rig":
     import numpy as np
 
-    from evpose.rigfiles.parts import rigid, rotation_of
+    from evpose.geometry.rigfiles.parts import rigid, rotation_of
 
     try:
         x, y, z, roll, pitch, yaw = map(float, origin.split(","))

@@ -79,10 +79,10 @@ def _spin(
     from rosidl_runtime_py import set_message_fields
     from rosidl_runtime_py.utilities import get_message
 
+    from evpose.io.sinks.ros_messages import TYPES, MessageMaker
+    from evpose.io.sources.messages import MessageDecoder
     from evpose.live.background import Background
     from evpose.live.drivers import is_camera
-    from evpose.sinks.ros_messages import TYPES, MessageMaker
-    from evpose.sources.messages import MessageDecoder
 
     def subscribe(camera: int, topic: str) -> "Iterator[np.ndarray]":
         inbox: SimpleQueue[bytes] = SimpleQueue()

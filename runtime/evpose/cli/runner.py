@@ -14,6 +14,8 @@ from rich.progress import Progress
 from evpose import demo
 from evpose.cli.summary import Summary
 from evpose.events import Size
+from evpose.io.sinks import Sink, open_sink
+from evpose.io.sources import Source, open_source
 from evpose.live.background import Background
 from evpose.live.drivers import is_camera
 from evpose.live.recorder import Recorder, recording_paths
@@ -21,10 +23,8 @@ from evpose.pose import Pose
 from evpose.recording import LabelledRecording
 from evpose.replay import Recording, play, prepare
 from evpose.scoring import mean_error_mm
-from evpose.sinks import Sink, open_sink
-from evpose.sinks.viewer import Viewer
-from evpose.sources import Source, open_source
 from evpose.tracker import Tracker
+from evpose.viewer.viewer import Viewer
 
 
 class Runner:

@@ -9,9 +9,10 @@ from functools import partial
 
 import numpy as np
 
+from evpose._util.files import PathLike
 from evpose.errors import SourceError
 from evpose.events import Size
-from evpose.files import PathLike
+from evpose.io.sources import Source
 from evpose.live import feeds
 from evpose.live.clocks import ClockMap
 from evpose.live.drivers import is_camera
@@ -19,7 +20,6 @@ from evpose.live.inbox import Inbox
 from evpose.live.recorder import Recorder, recording_paths
 from evpose.pose import Pose
 from evpose.replay import EventListener, Recording, prepare
-from evpose.sources import Source
 from evpose.tracker import Tracker
 
 #: How long catching up may take. The poses that do not fit into it are skipped.

@@ -9,7 +9,7 @@ from datetime import timedelta
 from multiprocessing.connection import Connection
 from typing import Any
 
-from evpose.children import serve
+from evpose._util.child_process import serve
 from evpose.errors import SourceError, needing_extra
 
 #: A sensor's size, and a function that gives its next events, or None if there are none yet.

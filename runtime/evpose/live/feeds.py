@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from evpose.children import Child
+from evpose._util.child_process import Child
 from evpose.errors import EvposeError, SourceError
 from evpose.events import Size, as_events
 from evpose.live.clocks import ClockMap, Timeline

@@ -4,9 +4,9 @@ import os
 
 import numpy as np
 
+from evpose._util.files import PathLike, create
 from evpose.events import Size
-from evpose.files import PathLike, create
-from evpose.sources.aedat import PACKET_HEADER, POLARITY_PACKET
+from evpose.io.sources.aedat import PACKET_HEADER, POLARITY_PACKET
 
 
 def recording_paths(name: PathLike | None, cameras: int) -> list[str]:

@@ -129,8 +129,8 @@ def tracks(
         import numpy as np
         from rich.progress import track
 
-        from evpose.bundle import DEFAULT_MODEL, Bundle
-        from evpose.engines import Engines
+        from evpose.model.bundle import DEFAULT_MODEL, Bundle
+        from evpose.model.engines import Engines
         from evpose_sdk.datasets.tracks import record_track, save_tracks
         from evpose_sdk.sim.mocap import MotionLibrary
 

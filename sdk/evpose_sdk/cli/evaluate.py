@@ -45,10 +45,10 @@ def app(
     with needing_extra("train", "evpose-eval"):
         import rich
 
-        from evpose.bundle import DEFAULT_MODEL, Bundle
-        from evpose.engines import Engines
-        from evpose.files import replacing
-        from evpose.spec import SurfaceSpec
+        from evpose._util.files import replacing
+        from evpose.model.bundle import DEFAULT_MODEL, Bundle
+        from evpose.model.engines import Engines
+        from evpose.model.spec import SurfaceSpec
         from evpose_sdk.checkpoint import load_checkpoint
         from evpose_sdk.evaluation import detectors, lifters
         from evpose_sdk.evaluation.engines import TorchEngines

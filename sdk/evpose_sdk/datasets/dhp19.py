@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 
+from evpose._util.jit import kernel
 from evpose.errors import SourceError
-from evpose.jit import kernel
+from evpose.geometry.rig import Rig
+from evpose.io.sources.aedat import header_2
 from evpose.recording import LabelledRecording
-from evpose.rig import Rig
-from evpose.sources.aedat import header_2
 from evpose_sdk.datasets.dhp19_frames import CHANNELS, SIZE, labelled
 
 _MARKERS = (

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from evpose.camera import Camera
 from evpose.errors import SourceError
 from evpose.events import as_events
+from evpose.geometry.camera import Camera
+from evpose.geometry.rig import Rig
 from evpose.recording import LabelledRecording
-from evpose.rig import Rig
 
 SIZE = (346, 260)
 #: The two front cameras, which all published scores use.

@@ -8,8 +8,8 @@ import numpy as np
 
 from evpose.errors import needing_extra
 from evpose.events import from_columns, join_events
+from evpose.geometry.rig import Rig
 from evpose.recording import LabelledRecording
-from evpose.rig import Rig
 from evpose_sdk.datasets.dhp19_frames import CHANNELS, SIZE, framed, labelled
 
 

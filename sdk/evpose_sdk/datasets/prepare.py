@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.progress import track
 
 from evpose.errors import SourceError
-from evpose.rig import Rig
+from evpose.geometry.rig import Rig
 from evpose_sdk.datasets import dhp19, event_point_pose
 from evpose_sdk.datasets.dhp19_frames import LAST_TRAINING_SUBJECT, load_rig
 from evpose_sdk.datasets.folders import RIG_FILE, camera_file

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evpose.camera import Camera
+from evpose._util.files import PathLike, read_npz, replacing
 from evpose.errors import SourceError
-from evpose.files import PathLike, read_npz, replacing
+from evpose.geometry.camera import Camera
 from evpose.skeleton import MIRROR
 from evpose_sdk.sim import motion as body
 from evpose_sdk.sim.mocap import MotionLibrary

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
-from evpose import cues, lift
-from evpose.algebra import dot, load, plus
-from evpose.camera import Camera
-from evpose.jit import Record, kernel
+from evpose._util.jit import Record, kernel
+from evpose.geometry.algebra import dot, load, plus
+from evpose.geometry.camera import Camera
+from evpose.lifting import features as cues
+from evpose.lifting import lifter as lift
 from evpose.skeleton import JOINT_COUNT, MIRROR, TRUNK, stature
 from evpose_sdk.datasets.tracks import Track
 from evpose_sdk.models.lifters import STEP_MS, STRIDE

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evpose.camera import Camera
-from evpose.engines import Engine
-from evpose.files import PathLike, read_npz, replacing
+from evpose._util.files import PathLike, read_npz, replacing
+from evpose.detection.views import Step, Views
+from evpose.geometry.camera import Camera
+from evpose.model.engines import Engine
+from evpose.model.spec import InputSpec
 from evpose.skeleton import JOINT_COUNT
-from evpose.spec import InputSpec
-from evpose.view import Step, Views
 from evpose_sdk.models.lifters import STEP_MS
 from evpose_sdk.sim.mocap import MotionLibrary
 from evpose_sdk.sim.scene import LABEL_PERIOD_US

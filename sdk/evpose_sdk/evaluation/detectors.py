@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from rich.progress import track as progress
 
-from evpose.engines import Engines
 from evpose.errors import ModelError
+from evpose.geometry.rig import Rig
+from evpose.model.engines import Engines
+from evpose.model.spec import PointSpec
 from evpose.recording import LabelledRecording
 from evpose.replay import track
-from evpose.rig import Rig
 from evpose.scoring import newest_at, scored_labels
 from evpose.skeleton import JOINT_COUNT, JOINTS
-from evpose.spec import PointSpec
 from evpose.tracker import Tracker
 from evpose_sdk.datasets.folders import RIG_FILE, find_takes
 from evpose_sdk.evaluation.scores import Scores

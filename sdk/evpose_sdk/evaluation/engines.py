@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from evpose.bundle import DEFAULT_MODEL, Bundle
-from evpose.engines import Engine, Engines
+from evpose.model.bundle import DEFAULT_MODEL, Bundle
+from evpose.model.engines import Engine, Engines
 from evpose_sdk.models.base import Detector
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from evpose.backlog import first_at_or_after
-from evpose.files import replacing
+from evpose._util.files import replacing
+from evpose.frontend.event_queue import first_at_or_after
+from evpose.io.sinks import drawing
 from evpose.recording import LabelledRecording
-from evpose.sinks import drawing
 
 _COLUMNS, _ROWS, _HEIGHT = 4, 3, 260
 _SHOWN_EVENTS = 10_000

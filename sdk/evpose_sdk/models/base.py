@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from evpose.keypoints import DETECTION_DTYPE, decode
+from evpose.detection.keypoints import DETECTION_DTYPE, decode
+from evpose.model.spec import InputSpec
 from evpose.skeleton import MIRROR
-from evpose.spec import InputSpec
 
 Batch = dict[str, Tensor]
 

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from evpose.keypoints import VOTE_REACH, VOTE_SPREADS
+from evpose.detection.keypoints import VOTE_REACH, VOTE_SPREADS
+from evpose.model.spec import SurfaceSpec
 from evpose.skeleton import JOINT_COUNT, MIRROR
-from evpose.spec import SurfaceSpec
 from evpose_sdk.models.base import Batch, Detector, folded
 
 _LEVELS_PER_UNIT = 64

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from evpose import cues, lift
 from evpose.errors import ModelError
+from evpose.lifting import features as cues
+from evpose.lifting import lifter as lift
+from evpose.model.spec import LifterSpec
 from evpose.skeleton import BONES, JOINT_COUNT
-from evpose.spec import LifterSpec
 from evpose_sdk.models.base import Batch, Model
 from evpose_sdk.models.stunet import Skeleton, STUNet, TemporalNet
 
@@ -77,7 +78,7 @@ class PaperLifter(Model):
 
 
 class CausalLifter(Model):
-    """From sequences of `evpose.cues`, the outputs of `evpose.lift` for every third frame.
+    """From sequences of the runtime's features, its lifter's outputs for every third frame.
 
     Without `stereo` it is not shown the other view. `graph=False` and `taps=1` give the two simpler
     lifters that it is compared with.
@@ -160,7 +161,7 @@ def _misses(lifted: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class LifterStep(nn.Module):
-    """A causal lifter's streaming form, as `evpose.spec.LifterSpec` describes it."""
+    """A causal lifter's streaming form, as `evpose.model.spec.LifterSpec` describes it."""
 
     output_names = ("lifted", "features")
 

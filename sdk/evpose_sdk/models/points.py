@@ -8,10 +8,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from evpose.keypoints import SIMDR_SIGMA
-from evpose.raster.points import WINDOW_AS_PIXELS
+from evpose.detection.keypoints import SIMDR_SIGMA
+from evpose.frontend.raster.points import WINDOW_AS_PIXELS
+from evpose.model.spec import PointSpec
 from evpose.skeleton import JOINT_COUNT
-from evpose.spec import PointSpec
 from evpose_sdk.models.base import Batch, Detector
 from evpose_sdk.models.steps import PoolSlices
 

@@ -1,4 +1,4 @@
-"""The few operations that `evpose.engines.kernels` does much faster on a CPU than a graph can."""
+"""The few operations that the runtime's kernels do much faster on a CPU than a graph can."""
 
 from typing import ClassVar
 

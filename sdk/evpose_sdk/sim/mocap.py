@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from evpose._util.files import PathLike, read_npz
 from evpose.errors import SourceError
-from evpose.files import PathLike, read_npz
 from evpose_sdk.sim.bvh import read_bvh
 from evpose_sdk.sim.motion import BODY_JOINTS, PELVIS, RATE_HZ, at_frames
 

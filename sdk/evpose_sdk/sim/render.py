@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from evpose.camera import Camera
-from evpose.jit import Record, fast_kernel
+from evpose._util.jit import Record, fast_kernel
+from evpose.geometry.camera import Camera
 from evpose_sdk.sim.motion import RATE_HZ, at_frames
 from evpose_sdk.sim.shapes import Capsules
 

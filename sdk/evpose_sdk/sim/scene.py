@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from evpose.camera import Camera
 from evpose.events import Size
+from evpose.geometry.camera import Camera
 from evpose.recording import LabelledRecording
 from evpose.skeleton import JOINT_COUNT
 from evpose_sdk.sim.figure import dress

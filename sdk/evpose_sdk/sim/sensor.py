@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evpose.camera import Camera
+from evpose._util.jit import kernel
 from evpose.events import EVENT_DTYPE, Size
-from evpose.jit import kernel
+from evpose.geometry.camera import Camera
 from evpose_sdk.sim.motion import RATE_HZ, at_frames
 from evpose_sdk.sim.render import COORDINATE, T_SHIFT, X_SHIFT, Y_SHIFT, fire
 from evpose_sdk.sim.shapes import Capsules

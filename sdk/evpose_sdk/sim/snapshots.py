@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evpose.jit import kernel
+from evpose._util.jit import kernel
 from evpose_sdk.sim.render import COORDINATE, T_SHIFT, X_SHIFT, Y_SHIFT
 
 _REACH = 3

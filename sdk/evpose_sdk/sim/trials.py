@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evpose.camera import meeting_point, to_z_up
 from evpose.errors import RigError
+from evpose.geometry.camera import meeting_point
+from evpose.geometry.rig import Rig
+from evpose.geometry.vertical import usual_up, z_up_from
 from evpose.recording import LabelledRecording
-from evpose.rig import Rig
 from evpose_sdk.sim import motion as body
 from evpose_sdk.sim.scene import Scene
 from evpose_sdk.sim.sensor import Sensor
@@ -21,7 +22,7 @@ _USUAL_HEIGHT_M = 1.2
 def standing_rig(rig: Rig) -> Rig:
     """A rig in its first camera's axes knows no floor, so it is stood level, at a usual height."""
     frame = np.eye(4)
-    frame[:3, :3] = to_z_up(rig.cameras)
+    frame[:3, :3] = z_up_from(usual_up(rig.cameras))
     frame[2, 3] = _USUAL_HEIGHT_M
     return rig if frame[0, 0] else rig.transformed(frame)
 

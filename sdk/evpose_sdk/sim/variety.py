@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from evpose.camera import Camera
+from evpose.geometry.camera import Camera
 from evpose.recording import LabelledRecording
 from evpose_sdk.sim import motion as body
 from evpose_sdk.sim import props

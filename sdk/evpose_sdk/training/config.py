@@ -9,8 +9,8 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic import ValidationError as Invalid
 
+from evpose._util.text import read_document
 from evpose.errors import EvposeError
-from evpose.text import read_document
 
 
 class ConfigError(EvposeError):

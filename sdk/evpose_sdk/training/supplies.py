@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from evpose.files import reading_npz
+from evpose._util.files import reading_npz
+from evpose.model.spec import InputSpec
 from evpose.recording import LabelledRecording
-from evpose.spec import InputSpec
 from evpose_sdk.datasets.folders import find_recordings
 from evpose_sdk.datasets.sequences import draw_windows, load_sequences
 from evpose_sdk.datasets.track_samples import draw_sequence

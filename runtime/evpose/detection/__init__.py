@@ -1,0 +1,1 @@
+"""ROIs, running the detector on them, and decoding its keypoints."""

@@ -1,0 +1,1 @@
+"""From the views' shapes to one skeleton in metres."""

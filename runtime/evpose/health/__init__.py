@@ -1,0 +1,1 @@
+"""Watches the rig while it tracks."""

@@ -1,0 +1,1 @@
+"""Bundles, their migrations, and the back ends that run them."""

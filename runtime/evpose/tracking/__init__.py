@@ -1,0 +1,1 @@
+"""Who is who: association, the tracks' life cycle and the keypoint filters."""

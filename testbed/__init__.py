@@ -1,0 +1,1 @@
+"""Scenes, file writers and measures that the tests and the benchmarks share."""
