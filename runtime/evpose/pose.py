@@ -10,7 +10,10 @@ State = Literal["tracked", "held", "absent"]
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Pose:
-    """A person at the instant `t_us`. The joints are in the order of `evpose.JOINTS`."""
+    """A person at the instant `t_us`. The joints are in the order of `evpose.JOINTS`.
+
+    The Tracker gives the person who has been tracked longest. `people` has everyone.
+    """
 
     t_us: int
     #: `tracked` when seen moving, `held` when present but still, or `absent`.
@@ -23,6 +26,15 @@ class Pose:
     confidence: np.ndarray
     #: (cameras, 13, 2), in each sensor's own pixels. None when absent.
     pixels: np.ndarray | None
+    #: Stays with a person, and is not used again in a run. None when absent.
+    id: int | None = None
+    #: Everyone else at this instant, those who have been tracked longest first.
+    others: tuple["Pose", ...] = ()
+
+    @property
+    def people(self) -> tuple["Pose", ...]:
+        """This person and the others. Empty when absent."""
+        return () if self.state == "absent" else (self, *self.others)
 
     def __post_init__(self) -> None:
         for array in (self.xyz, self.velocity, self.confidence, self.pixels):

@@ -14,6 +14,7 @@ from evpose.frontend.synchroniser import Synchroniser
 from evpose.fusion.body import Body
 from evpose.geometry.camera import Camera
 from evpose.geometry.rig import Rig
+from evpose.geometry.vertical import Up, parse_up, usual_up
 from evpose.lifting.lifter import StreamingLifter
 from evpose.model.bundle import DEFAULT_MODEL, Bundle
 from evpose.model.engines import Backend, Engines
@@ -47,6 +48,7 @@ class Tracker:
         size: Size | None = None,
         height: float = 1.7,
         threads: int | None = None,
+        up: Up | None = None,
     ) -> None:
         if not _RATES_HZ[0] <= rate_hz <= _RATES_HZ[1]:
             raise EvposeError(
@@ -67,6 +69,7 @@ class Tracker:
         #: Called with a stage's name whenever it has finished some work, for timing.
         self.on_stage: StageListener = unheard
         self._size = size
+        self._up = parse_up(up) if up is not None else self.rig.up if self.rig else None
         self.skipped, self._unseen_s = 0, 0.0
         self.reset(self.usual_sizes(len(self.rig.cameras) if self.rig else 1))
 
@@ -74,6 +77,11 @@ class Tracker:
     def backend(self) -> str:
         """The back end in use, which `auto` has chosen if none was named."""
         return self._engines.backend
+
+    @property
+    def up(self) -> np.ndarray:
+        """The direction of the world that points up. It is settled by the first person's pose."""
+        return usual_up(self.cameras) if self._up is None else self._up
 
     @property
     def rig_fits(self) -> bool:
@@ -136,10 +144,10 @@ class Tracker:
     def _pose(self, t_us: int, step_s: float) -> Pose:
         followers = self._views.followers
         if followers[0].moving or followers[-1].moving:
-            self._last = Pose(t_us, "tracked", *self._body.step(step_s, self.on_stage))
+            self._last = Pose(t_us, "tracked", *self._body.step(step_s, self.on_stage), 0)
         elif followers[0].following or followers[-1].following:
             last = self._last
-            self._last = Pose(t_us, "held", last.xyz, _NO_VELOCITY, last.confidence, last.pixels)
+            self._last = Pose(t_us, "held", last.xyz, _NO_VELOCITY, last.confidence, last.pixels, 0)
         else:
             self._body.vanish()
             self._last = _absent(t_us)
