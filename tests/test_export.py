@@ -74,7 +74,7 @@ def test_a_point_models_graph_is_pytorchs_and_runs_in_the_tracker(tmp_path, rig,
     inputs = cut_samples(take[0], model.spec, np.random.default_rng(0))["input"][20:22]
     inputs[1, 1:3] = 0
     bundle, expected = Bundle.load(path), model.infer(inputs)
-    (engine,) = Engines(bundle, "cpu", 1).detectors_for(1)
+    (engine,) = Engines(bundle, "cpu", 1).detectors(1)
     for view in (0, 1):
         engine.inputs[0][:] = inputs[view]
         for found, true in zip(engine.run(), expected, strict=True):

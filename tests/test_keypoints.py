@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from evpose.detection.keypoints import DETECTION_DTYPE, SIMDR_SIGMA, decode
+from evpose.detection.keypoints import DETECTION_DTYPE, decode
 from evpose.model.spec import PointSpec
 
 
 def decoded(place, floor):
     curves = [
-        np.exp(-0.5 * ((np.arange(bins) + 0.5 - middle) / SIMDR_SIGMA) ** 2) + floor
+        np.exp(-0.5 * ((np.arange(bins) + 0.5 - middle) / PointSpec().sigma) ** 2) + floor
         for middle, bins in zip(place, (346, 260), strict=True)
     ]
     detections = np.zeros(1, DETECTION_DTYPE)

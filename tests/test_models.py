@@ -120,7 +120,7 @@ class Trap:
 
 
 @pytest.mark.parametrize(
-    ("stored", "message"), [(Trap(), "not an evpose"), ({"evpose_checkpoint": 3}, "newer")]
+    ("stored", "message"), [(Trap(), "not an evpose"), ({"evpose_checkpoint": 99}, "newer")]
 )
 def test_other_files_are_refused_without_running_their_code(tmp_path, capsys, stored, message):
     torch.save(stored, tmp_path / "model.ckpt")

@@ -34,7 +34,7 @@ def test_an_old_checkpoint_gives_what_it_gave_also_when_saved_again(version, sta
 @pytest.mark.parametrize(("version", "width"), [(1, 128), (2, 96)])
 def test_an_old_bundle_runs_its_own_graphs(rig, take, version, width):
     path = RELEASED / f"v{version}.evpose"
-    engine, _ = Engines(Bundle.load(path), "cpu", 1).detectors_for(2)
+    engine, _ = Engines(Bundle.load(path), "cpu", 1).detectors(2)
     engine.inputs[0][:] = SURFACES[:, :, :width]
     np.testing.assert_allclose(engine.run()[0][0, :, 5, 5], outputs(version)["detector"], atol=1e-5)
     # Its detector is untrained, but a Tracker lifts a made-up person as it starts.

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from evpose.detection import keypoints
-from evpose.model.spec import PointSpec
+from evpose.model.spec import PointSpec, SurfaceSpec
 from evpose_sdk.models.base import Detector
 from evpose_sdk.models.gridnet import votes_of
 
@@ -15,7 +15,8 @@ class Decoded(nn.Module):
     def __init__(self, model: Detector) -> None:
         super().__init__()
         self.model = model
-        self.decode = _Bins() if isinstance(model.spec, PointSpec) else _Votes()
+        spec = model.spec
+        self.decode = _Bins(spec) if isinstance(spec, PointSpec) else _Votes(spec)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.decode(*self.model(inputs))
@@ -30,9 +31,13 @@ def _mean(values: Tensor, weights: Tensor) -> Tensor:
 
 
 class _Votes(nn.Module):
+    def __init__(self, spec: SurfaceSpec) -> None:
+        super().__init__()
+        self._spec = spec
+
     def forward(self, maps: Tensor, flags: Tensor) -> Tensor:
         rows, columns = map(int, maps.shape[-2:])
-        heat, vote_x, vote_y, spread = votes_of(maps)
+        heat, vote_x, vote_y, spread = votes_of(self._spec, maps)
         heat = heat - heat.amax(-1, keepdim=True)
         weights = (keypoints.SHARPEN * heat).exp() * (heat >= -keypoints.NEGLIGIBLE_LOGIT)
         x, y = _mean(vote_x, weights), _mean(vote_y, weights)
@@ -43,10 +48,14 @@ class _Votes(nn.Module):
 
 
 class _Bins(nn.Module):
+    def __init__(self, spec: PointSpec) -> None:
+        super().__init__()
+        self._spec = spec
+
     def forward(self, x_logits: Tensor, y_logits: Tensor) -> Tensor:
         (x, x_variance), (y, y_variance) = _peak_of(x_logits), _peak_of(y_logits)
         width, height = int(x_logits.shape[-1]), int(y_logits.shape[-1])
-        excess = x_variance + y_variance - keypoints.SIMDR_SIGMA**2
+        excess = x_variance + y_variance - self._spec.sigma**2
         errors = excess.clamp(min=keypoints.LEAST_VARIANCE).sqrt() / width
         presence = keypoints.PRESENCE_GAIN * (keypoints.FLAT_ERROR - errors.mean(1))
         flags = torch.cat([presence, 0 * presence + keypoints.SIMDR_SWAPPED], 1)

@@ -8,20 +8,27 @@ import torch
 
 from evpose._util.files import PathLike, replacing
 from evpose.errors import ModelError
+from evpose.model.migrations import UNSTATED_CONVENTIONS
 from evpose_sdk.models import build_model
 from evpose_sdk.models.base import Model
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DEFAULT_CHECKPOINT = Path(__file__).parent / "assets" / "default.ckpt"
 
-# A recipe leaves out the defaults, and these were others in version 1.
-_FIRST_DEFAULTS = {"gridnet": {"crop_width": 128}, "stunet-causal": {"stereo": False}}
+# What a recipe left unsaid, up to each version.
+_UNSTATED: dict[int, dict[str, dict[str, Any]]] = {
+    1: {"gridnet": {"crop_width": 128}, "stunet-causal": {"stereo": False}},
+    2: {
+        "gridnet": UNSTATED_CONVENTIONS["surfaces"],
+        **dict.fromkeys(("pointnet", "dgcnn", "point-transformer"), UNSTATED_CONVENTIONS["points"]),
+    },
+}
 
 
 def save_checkpoint(model: Model, path: PathLike, training: dict[str, Any] | None = None) -> None:
     stored = {
         "evpose_checkpoint": FORMAT_VERSION,
-        "recipe": model.recipe,
+        "recipe": model.recipe | model.conventions,
         "weights": model.state_dict(),
         "training": training,
     }
@@ -33,8 +40,8 @@ def read_checkpoint(path: PathLike) -> dict[str, Any]:
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
         version = stored["evpose_checkpoint"]
-        if version == 1:
-            stored["recipe"] = _FIRST_DEFAULTS.get(stored["recipe"]["name"], {}) | stored["recipe"]
+        for old in range(version, FORMAT_VERSION):
+            stored["recipe"] = _UNSTATED[old].get(stored["recipe"]["name"], {}) | stored["recipe"]
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError) as error:

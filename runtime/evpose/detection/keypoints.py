@@ -9,8 +9,7 @@ from evpose._util.jit import fast_kernel
 from evpose.model.spec import InputSpec, PointSpec
 from evpose.skeleton import JOINT_COUNT
 
-#: What a detector says of one view. Lengths are shares of the box that it was shown, and
-#: errors of its width.
+#: What a detector says of one ROI. Lengths are shares of the ROI, and errors of its width.
 DETECTION_DTYPE = np.dtype(
     [
         ("joints", "f8", (JOINT_COUNT, 2)),
@@ -19,13 +18,6 @@ DETECTION_DTYPE = np.dtype(
         ("swapped", "f8"),  # log-odds that left and right are the wrong way round
     ]
 )
-
-# Every cell of the default detector's map votes for a place near it, with a spread. In cells:
-VOTE_REACH = 1.5
-VOTE_SPREADS = (0.05, 1.2)
-
-#: The width of the Gaussian that SimDR is trained to give, in bins.
-SIMDR_SIGMA = 8.0
 
 NEGLIGIBLE_LOGIT = 5.0
 SHARPEN = 1.5
@@ -36,16 +28,20 @@ FLAT_ERROR, PRESENCE_GAIN, SIMDR_SWAPPED = 0.2, 40.0, -2.0
 
 
 def decode(spec: InputSpec, outputs: Sequence[np.ndarray], detections: np.ndarray) -> None:
-    """Fill one entry of `detections` for each view in the batch."""
+    """Fill `detections` from the first rows of `outputs`, as far as both reach."""
     if len(outputs) == 1:  # a graph for the GPU has done this itself
-        detections.view(np.float64)[:] = outputs[0].ravel()
+        rows = min(len(outputs[0]), len(detections))
+        detections[:rows].view(np.float64)[:] = outputs[0][:rows].ravel()
+    elif isinstance(spec, PointSpec):
+        _decode_bins(outputs[0], outputs[1], spec.sigma, detections)
     else:
-        decoder = _decode_bins if isinstance(spec, PointSpec) else _decode_votes
-        decoder(outputs[0], outputs[1], detections)
+        _decode_votes(outputs[0], outputs[1], spec.vote_reach, *spec.vote_spreads, detections)
 
 
 @fast_kernel
-def _gather_votes(maps: np.ndarray, joint: int, votes: np.ndarray) -> int:
+def _gather_votes(
+    maps: np.ndarray, joint: int, reach: float, least: float, wider: float, votes: np.ndarray
+) -> int:
     """List a joint's votes that carry any weight, as (x, y, spread, weight)."""
     columns = maps.shape[-1]
     planes = maps.reshape(4, JOINT_COUNT, -1)
@@ -61,23 +57,30 @@ def _gather_votes(maps: np.ndarray, joint: int, votes: np.ndarray) -> int:
                 planes[2, joint, cell],
                 planes[3, joint, cell],
             )
-            votes[count, 0] = cell % columns + 0.5 + VOTE_REACH * across / (1 + abs(across))
-            votes[count, 1] = cell // columns + 0.5 + VOTE_REACH * down / (1 + abs(down))
-            votes[count, 2] = VOTE_SPREADS[0] + VOTE_SPREADS[1] / (1 + math.exp(-width))
+            votes[count, 0] = cell % columns + 0.5 + reach * across / (1 + abs(across))
+            votes[count, 1] = cell // columns + 0.5 + reach * down / (1 + abs(down))
+            votes[count, 2] = least + wider / (1 + math.exp(-width))
             votes[count, 3] = math.exp(SHARPEN * (heat[cell] - peak))
             count += 1
     return count
 
 
 @fast_kernel
-def _decode_votes(maps: np.ndarray, flags: np.ndarray, detections: np.ndarray) -> None:
+def _decode_votes(
+    maps: np.ndarray,
+    flags: np.ndarray,
+    reach: float,
+    least: float,
+    wider: float,
+    detections: np.ndarray,
+) -> None:
     rows, columns = maps.shape[-2:]
     votes = np.empty((rows * columns, 4))
-    for view in range(len(maps)):
+    for view in range(min(len(maps), len(detections))):
         detection = detections[view]
         detection.presence, detection.swapped = flags[view, 0], flags[view, 1]
         for joint in range(JOINT_COUNT):
-            count = _gather_votes(maps[view], joint, votes)
+            count = _gather_votes(maps[view], joint, reach, least, wider, votes)
             # Weiszfeld's steps lead from the mean to the median, which a rival peak cannot drag.
             x = y = error = 0.0
             for step in range(1 + MEDIAN_STEPS):
@@ -115,9 +118,11 @@ def _peak_of(logits: np.ndarray) -> tuple[float, float]:
 
 
 @fast_kernel
-def _decode_bins(x_logits: np.ndarray, y_logits: np.ndarray, detections: np.ndarray) -> None:
+def _decode_bins(
+    x_logits: np.ndarray, y_logits: np.ndarray, sigma: float, detections: np.ndarray
+) -> None:
     width, height = x_logits.shape[-1], y_logits.shape[-1]
-    for view in range(len(x_logits)):
+    for view in range(min(len(x_logits), len(detections))):
         detection = detections[view]
         total = 0.0
         for joint in range(JOINT_COUNT):
@@ -125,7 +130,7 @@ def _decode_bins(x_logits: np.ndarray, y_logits: np.ndarray, detections: np.ndar
             y, y_variance = _peak_of(y_logits[view, joint])
             detection.joints[joint, 0] = (x + 0.5) / width
             detection.joints[joint, 1] = (y + 0.5) / height
-            error = math.sqrt(max(x_variance + y_variance - SIMDR_SIGMA**2, LEAST_VARIANCE)) / width
+            error = math.sqrt(max(x_variance + y_variance - sigma**2, LEAST_VARIANCE)) / width
             detection.errors[joint] = error
             total += error / JOINT_COUNT
         detection.presence, detection.swapped = PRESENCE_GAIN * (FLAT_ERROR - total), SIMDR_SWAPPED

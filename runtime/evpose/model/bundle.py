@@ -10,9 +10,10 @@ from typing import Literal
 
 from evpose._util.files import ARCHIVE_ERRORS, PathLike, replacing
 from evpose.errors import ModelError
+from evpose.model.migrations import FORMAT_VERSION, migrate
 from evpose.model.spec import InputSpec, LifterSpec, spec_from_dict, spec_to_dict
+from evpose.skeleton import JOINTS
 
-FORMAT_VERSION = 3
 DEFAULT_MODEL = Path(__file__).parents[1] / "assets" / "default.evpose"
 
 Stage = Literal["detector", "lifter"]
@@ -40,6 +41,8 @@ class Graph:
 @dataclass(frozen=True)
 class Bundle:
     path: Path
+    #: The names of the skeleton's joints, in the order that both stages have them.
+    joints: tuple[str, ...]
     detector: InputSpec
     lifter: LifterSpec
     graphs: tuple[Graph, ...]
@@ -50,11 +53,18 @@ class Bundle:
             manifest = json.loads(archive.read(_MANIFEST))
             if manifest["evpose_bundle"] > FORMAT_VERSION:
                 raise ModelError(f"{path} was written by a newer evpose. Upgrade evpose to run it.")
+            migrate(manifest)
+            if (joints := tuple(manifest["joints"])) != JOINTS:
+                raise ModelError(
+                    f"{path} is for a skeleton that this evpose does not know: "
+                    f"{', '.join(joints)}. Upgrade evpose, or use a model of these joints: "
+                    f"{', '.join(JOINTS)}."
+                )
             detector, lifter = (spec_from_dict(manifest[stage]) for stage in ("detector", "lifter"))
             graphs = tuple(Graph(**graph) for graph in manifest["graphs"])
             if isinstance(detector, LifterSpec) or not isinstance(lifter, LifterSpec):
                 raise ValueError("its stages are mixed up")
-            return cls(Path(path), detector, lifter, graphs)
+            return cls(Path(path), joints, detector, lifter, graphs)
 
     def graph_for(self, stage: Stage, target: Target, views: int) -> Graph:
         """The smallest graph that takes so many views at once."""
@@ -75,6 +85,7 @@ def write_bundle(
 ) -> None:
     manifest = {
         "evpose_bundle": FORMAT_VERSION,
+        "joints": JOINTS,
         "detector": spec_to_dict(detector),
         "lifter": spec_to_dict(lifter),
         "graphs": [asdict(graph) for graph in graphs],

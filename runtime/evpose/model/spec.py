@@ -5,10 +5,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+#: Corrections to x and y, depth, the logarithms of the errors across and along the line of sight,
+#: and votes on the logarithm of the person's height and on left and right being swapped.
+LIFTER_OUTPUTS = ("x", "y", "depth", "log_across", "log_along", "log_height", "swapped")
+
 
 @dataclass(frozen=True)
 class SurfaceSpec:
-    """A crop round the person, with a channel of fading event counts per time scale."""
+    """An ROI round the person, with a channel of fading event counts per time scale."""
 
     kind: ClassVar[str] = "surfaces"
     dtype: ClassVar[type] = np.uint8
@@ -17,6 +21,12 @@ class SurfaceSpec:
     fade_ms: tuple[float, float, float, float] = (20.0, 80.0, 350.0, 1500.0)
     #: `side` is its height. People are narrower than they are tall, and so it may be too.
     width: int = 128
+    #: The level of a pixel without events. Zero is for what lies outside the sensor.
+    empty_level: int = 16
+    #: Every cell of the detector's map votes for a place within so many cells of its middle.
+    vote_reach: float = 1.5
+    #: A vote's least spread, and how much wider it can be, in cells.
+    vote_spreads: tuple[float, float] = (0.05, 1.2)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -37,6 +47,8 @@ class PointSpec:
     grid: tuple[int, int] = (346, 260)
     #: So many points are put first, in the order that farthest-point sampling picks them.
     farthest: int = 0
+    #: The width of the Gaussian that SimDR was trained to give, in bins.
+    sigma: float = 8.0
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -54,6 +66,10 @@ class LifterSpec:
 
     widths: tuple[int, ...]
     delays_ms: tuple[float, ...]
+    #: What it takes for each joint, in order, by the names in `evpose.lifting.features`.
+    features: tuple[str, ...]
+    #: What it gives for each joint, in order, out of `LIFTER_OUTPUTS`.
+    outputs: tuple[str, ...]
 
 
 InputSpec = SurfaceSpec | PointSpec

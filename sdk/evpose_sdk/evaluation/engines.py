@@ -13,17 +13,17 @@ class TorchEngine:
         self._model = model
         self.inputs: list[np.ndarray] = [np.zeros((views, *model.spec.shape), model.spec.dtype)]
 
-    def run(self) -> list[np.ndarray]:
-        return self._model.infer(self.inputs[0])
+    def run(self, rows: int | None = None) -> list[np.ndarray]:
+        return self._model.infer(self.inputs[0][:rows])
 
 
 class TorchEngines(Engines):
     """A checkpoint's detector, with the shipped lifter."""
 
     def __init__(self, model: Detector) -> None:
-        super().__init__(Bundle.load(DEFAULT_MODEL), "cpu", None)
+        super().__init__(Bundle.load(DEFAULT_MODEL), "cpu", 1)
         self._model = model.to("cuda" if torch.cuda.is_available() else "cpu")
         self.detector, self.backend = model.spec, "torch"
 
-    def _open(self, views: int) -> list[Engine]:
-        return [TorchEngine(self._model, views)]
+    def detectors(self, count: int) -> list[Engine]:
+        return [TorchEngine(self._model, 1) for _ in range(count)]

@@ -22,6 +22,11 @@ class Model(nn.Module):
     #: The arguments of `build_model` that make this model again.
     recipe: dict[str, Any]
 
+    @property
+    def conventions(self) -> dict[str, Any]:
+        """The options that give its weights their meaning. A checkpoint states them all."""
+        return {}
+
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
         raise NotImplementedError
 

@@ -1,10 +1,11 @@
 """The default detector: a small U-Net on a crop of event counts at four time scales."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from evpose.detection.keypoints import VOTE_REACH, VOTE_SPREADS
 from evpose.model.spec import SurfaceSpec
 from evpose.skeleton import JOINT_COUNT, MIRROR
 from evpose_sdk.models.base import Batch, Detector, folded
@@ -58,10 +59,20 @@ class GridNet(Detector):
     spec: SurfaceSpec
 
     def __init__(
-        self, widths: tuple[int, int, int, int] = (32, 64, 128, 160), crop_width: int = 96
+        self,
+        widths: tuple[int, int, int, int] = (32, 64, 128, 160),
+        crop_width: int = 96,
+        empty_level: int = SurfaceSpec.empty_level,
+        vote_reach: float = SurfaceSpec.vote_reach,
+        vote_spreads: tuple[float, float] = SurfaceSpec.vote_spreads,
     ) -> None:
         super().__init__()
-        self.spec = SurfaceSpec(width=crop_width)
+        self.spec = SurfaceSpec(
+            width=crop_width,
+            empty_level=empty_level,
+            vote_reach=vote_reach,
+            vote_spreads=(vote_spreads[0], vote_spreads[1]),
+        )
         stem, fine, middle, coarse = widths
         self.fine = nn.Sequential(
             _layer(self.spec.shape[-1], stem, _PATCH, _PATCH),
@@ -75,6 +86,11 @@ class GridNet(Detector):
         self.flags = nn.Conv2d(coarse, 2, (self.spec.side // 32, crop_width // 32))
         for head in (self.maps, self.flags):
             nn.init.normal_(head.weight, std=0.01)
+
+    @property
+    def conventions(self) -> dict[str, Any]:
+        names = ("empty_level", "vote_reach", "vote_spreads")
+        return {name: getattr(self.spec, name) for name in names}
 
     def output_layers(self) -> list[nn.Module]:
         return [self.maps, self.flags]
@@ -101,7 +117,9 @@ class GridNet(Detector):
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
         joints, present = batch["joints"], batch["present"]
         maps, flags = (output.float() for output in outputs)
-        direct, mirrored = _log_likelihoods(maps, torch.stack([joints, joints[:, MIRROR]]))
+        direct, mirrored = _log_likelihoods(
+            self.spec, maps, torch.stack([joints, joints[:, MIRROR]])
+        )
         known = joints.isfinite().all(-1)
         # A body looks much the same from the front and from behind. So a pose may be mirrored as a
         # whole: the maps commit to one reading, and a flag says whether it is the wrong one.
@@ -113,20 +131,20 @@ class GridNet(Detector):
         return place / (JOINT_COUNT * len(joints)) + 2 * verdicts
 
 
-def votes_of(maps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def votes_of(spec: SurfaceSpec, maps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Each cell's logit, place and spread for each joint, in cells: (batch, 13, cells)."""
     batch, _, rows, columns = map(int, maps.shape)
     heat, across, down, width = maps.reshape(batch, 4, JOINT_COUNT, -1).unbind(1)
     y, x = maps.new_tensor([divmod(cell, columns) for cell in range(rows * columns)]).unbind(1)
-    x = x + 0.5 + VOTE_REACH * functional.softsign(across)
-    y = y + 0.5 + VOTE_REACH * functional.softsign(down)
-    return heat, x, y, VOTE_SPREADS[0] + VOTE_SPREADS[1] * width.sigmoid()
+    x = x + 0.5 + spec.vote_reach * functional.softsign(across)
+    y = y + 0.5 + spec.vote_reach * functional.softsign(down)
+    return heat, x, y, spec.vote_spreads[0] + spec.vote_spreads[1] * width.sigmoid()
 
 
-def _log_likelihoods(maps: Tensor, poses: Tensor) -> Tensor:
+def _log_likelihoods(spec: SurfaceSpec, maps: Tensor, poses: Tensor) -> Tensor:
     """Of each pose (..., batch, 13, 2), under every joint's mixture of Laplace votes."""
     rows, columns = maps.shape[-2:]
-    heat, x, y, spread = votes_of(maps.contiguous())
+    heat, x, y, spread = votes_of(spec, maps.contiguous())
     sides = poses.new_tensor([columns, rows])
     target = (poses.nan_to_num() * sides).clamp(min=-0.7).minimum(sides + 0.7)
     miss = ((x - target[..., :1]) ** 2 + (y - target[..., 1:]) ** 2 + 1e-4).sqrt()

@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from evpose.errors import ModelError
 from evpose.lifting import features as cues
 from evpose.lifting import lifter as lift
-from evpose.model.spec import LifterSpec
+from evpose.model.spec import LIFTER_OUTPUTS, LifterSpec
 from evpose.skeleton import BONES, JOINT_COUNT
 from evpose_sdk.models.base import Batch, Model
 from evpose_sdk.models.stunet import Skeleton, STUNet, TemporalNet
@@ -97,8 +97,10 @@ class CausalLifter(Model):
     ) -> None:
         super().__init__()
         self.stereo = stereo
-        self.inputs = len(cues.CUES) if stereo else lift.LONE_CHANNELS
-        channels = (self.inputs, lift.OUTPUTS + _GATES if stereo else lift.LONE_CHANNELS)
+        features = cues.CUES if stereo else cues.CUES[: cues.CUES.index("edge")]
+        outputs = LIFTER_OUTPUTS if stereo else LIFTER_OUTPUTS[:-1]
+        self.inputs = len(features)
+        channels = (self.inputs, len(outputs) + _GATES * stereo)
         self.net = (
             STUNet(SKELETONS[JOINT_COUNT], channels, widths, 3, (1, 2), taps=taps)
             if graph
@@ -108,9 +110,11 @@ class CausalLifter(Model):
         self.spec = LifterSpec(
             tuple(nodes * width for nodes, width in self.net.layer_inputs),
             tuple(STEP_MS * 3**layer for layer in range(3)),
+            features,
+            outputs,
         )
         # The output that each of the gated cues is added to: x, y, and four times depth.
-        leads = torch.eye(lift.OUTPUTS)[[0, 1, 2, 2, 2, 2]]
+        leads = torch.eye(len(LIFTER_OUTPUTS))[[0, 1, 2, 2, 2, 2]]
         leads[:2] /= cues.USUAL_ERROR
         self.register_buffer("leads", leads, persistent=False)
 
@@ -124,7 +128,7 @@ class CausalLifter(Model):
         """Choosing a measured place or depth is far easier to learn than reproducing it."""
         if not self.stereo:
             return outputs
-        direct, gates = outputs.float().split([lift.OUTPUTS, _GATES], -1)
+        direct, gates = outputs.float().split([len(LIFTER_OUTPUTS), _GATES], -1)
         chosen = (gates - 2).sigmoid() * poses[..., cues.TO_MIRROR : cues.MISSES]
         return direct + chosen @ self.leads
 

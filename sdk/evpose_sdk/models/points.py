@@ -4,11 +4,11 @@ Features are (batch, channels, points, 1), since convolutions are what back ends
 """
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from evpose.detection.keypoints import SIMDR_SIGMA
 from evpose.frontend.raster.points import WINDOW_AS_PIXELS
 from evpose.model.spec import PointSpec
 from evpose.skeleton import JOINT_COUNT
@@ -86,9 +86,15 @@ class PointDetector(Detector):
     scales: Tensor
     centre: Tensor
 
-    def __init__(self, backbone: Backbone, temporal: bool = True, edges: bool = True) -> None:
+    def __init__(
+        self,
+        backbone: Backbone,
+        temporal: bool = True,
+        edges: bool = True,
+        sigma: float = PointSpec.sigma,
+    ) -> None:
         super().__init__()
-        spec = PointSpec(farthest=backbone.farthest)
+        spec = PointSpec(farthest=backbone.farthest, sigma=sigma)
         self.spec = spec if edges else replace(spec, edge_gain=0.0)
         self.backbone, self.pool = backbone, PoolSlices(backbone.slope)
         self.slice_tokens = SliceTokens(spec.slices)
@@ -102,6 +108,10 @@ class PointDetector(Detector):
         centre = torch.tensor([spec.grid[0] / 2, spec.grid[1] / 2, 0.5, 0, 0])
         self.register_buffer("scales", scales.view(5, 1, 1), persistent=False)
         self.register_buffer("centre", centre.view(5, 1, 1), persistent=False)
+
+    @property
+    def conventions(self) -> dict[str, Any]:
+        return {"sigma": self.spec.sigma}
 
     def output_layers(self) -> list[nn.Module]:
         return [self.x_bins, self.y_bins]
@@ -132,7 +142,7 @@ class PointDetector(Detector):
         total = joints.new_zeros(())
         for logits, shares in zip(outputs, joints.nan_to_num().unbind(-1), strict=True):
             bins = torch.arange(logits.shape[-1], device=logits.device) + 0.5
-            offsets = (bins - shares[..., None] * len(bins)) / SIMDR_SIGMA
+            offsets = (bins - shares[..., None] * len(bins)) / self.spec.sigma
             target = (-0.5 * offsets**2 * ~empty[..., None]).log_softmax(-1)
             divergence = (target.exp() * (target - logits.float().log_softmax(-1))).sum(-1)
             total = total + (divergence * weights).mean()

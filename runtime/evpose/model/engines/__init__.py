@@ -12,11 +12,15 @@ from evpose.model.engines.base import Engine
 from evpose.model.engines.ort import CPU, CUDA, OrtEngine, open_session
 from evpose.model.engines.split import open_split
 from evpose.model.engines.tensorrt import open_tensorrt
-from evpose.model.spec import InputSpec, SurfaceSpec
+from evpose.model.spec import PointSpec
 
 __all__ = ["Backend", "Engine", "Engines", "open_engine"]
 
 Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
+
+_MOST_THREADS = 8
+# Each point cloud is much work, so further threads do more good inside its graph.
+_MOST_POINT_CLOUDS = 2
 
 _log = logging.getLogger("evpose")
 
@@ -37,31 +41,50 @@ def _open_engines(
     return [OrtEngine(session, {}) for _ in range(count)]
 
 
-def _usual_threads(spec: InputSpec, views: int) -> int:
-    # A view of the default detector is so little work that waking more threads costs what it saves.
-    wanted = views if isinstance(spec, SurfaceSpec) else 4
-    return min(wanted, config.NUMBA_DEFAULT_NUM_THREADS)  # the cores that this process may use
-
-
 class Engines:
-    """A bundle's graphs on one back end, each loaded when it is first needed."""
+    """A bundle's graphs on one back end. `auto` tries TensorRT, then CUDA, then the CPU."""
 
     def __init__(self, bundle: Bundle, backend: Backend, threads: int | None) -> None:
         if backend not in get_args(Backend):
             raise ModelError(f"backend is one of {', '.join(get_args(Backend))}, not {backend!r}.")
         if threads is not None and threads < 1:
             raise ModelError(f"threads must be 1 or more, not {threads}.")
-        self._bundle, self._threads = bundle, threads
+        self._bundle = bundle
+        # Numba counts the cores that this process may use, not all of the machine's.
+        self._cores: int = threads or min(config.NUMBA_DEFAULT_NUM_THREADS, _MOST_THREADS)
         self._detectors: dict[int, list[Engine]] = {}
         self._lifters: dict[int, Engine] = {}
-        self.backend: str = backend
-        self.detector, self.lifter = bundle.detector, bundle.lifter
+        self.joints, self.detector, self.lifter = bundle.joints, bundle.detector, bundle.lifter
+        self.backend, self._on_gpu = self._choose(backend)
+
+    @property
+    def threads(self) -> int:
+        """How many threads, with the caller's, should share the ROIs of an instant."""
+        if self._on_gpu:
+            return 1
+        if isinstance(self.detector, PointSpec):
+            return min(self._cores, _MOST_POINT_CLOUDS)
+        return self._cores
+
+    def detectors(self, count: int) -> list[Engine]:
+        """On a CPU, `count` engines of one ROI each, which can run at once in different threads.
+
+        A GPU always has one engine, whose input has a row for each ROI that it takes at once.
+        """
+        if self._on_gpu:
+            return [self._on_gpu]
+        if count not in self._detectors:
+            graph = self._bundle.graph_for("detector", "cpu", 1)
+            # Surfaces are so little work that waking more threads would cost what it saves. For
+            # point clouds, every calling thread draws on one pool of the remaining ones.
+            spare = self._cores - min(count, self.threads)
+            threads = 1 + spare if isinstance(self.detector, PointSpec) else 1
+            content = self._bundle.read(graph)
+            self._detectors[count] = _open_engines(content, "cpu", threads, graph.split, count)
+        return self._detectors[count]
 
     def detectors_for(self, views: int) -> list[Engine]:
-        """A CPU has one engine for each view, and a GPU one for all."""
-        if views not in self._detectors:
-            self._detectors[views] = self._choose(views)
-        return self._detectors[views]
+        return self.detectors(views)
 
     def lifter_for(self, views: int) -> Engine:
         """It runs on the CPU, where it takes less time than a trip to the GPU would."""
@@ -72,27 +95,20 @@ class Engines:
 
     def together(self, views: int) -> Together:
         """How two views' work is done."""
-        apart = min(len(self.detectors_for(views)), self._threads_for(views)) > 1
-        return Helper() if apart else in_turn
+        return Helper() if min(views, self.threads) > 1 else in_turn
 
-    def _threads_for(self, views: int) -> int:
-        return self._threads or _usual_threads(self.detector, views)
-
-    def _choose(self, views: int) -> list[Engine]:
-        if self.backend == "auto":
-            for self.backend in ("tensorrt", "cuda"):
+    def _choose(self, backend: Backend) -> tuple[str, Engine | None]:
+        """The back end's name, and its engine if it is a GPU's."""
+        if backend == "auto":
+            for candidate in ("tensorrt", "cuda"):
                 try:
-                    return self._open(views)
+                    return candidate, self._open_on_gpu(candidate)
                 except ModelError as error:
-                    _log.info("Not using %s: %s", self.backend, error)
-            self.backend = "cpu"
-        return self._open(views)
+                    _log.info("Not using %s: %s", candidate, error)
+        elif backend != "cpu":
+            return backend, self._open_on_gpu(backend)
+        return "cpu", None
 
-    def _open(self, views: int) -> list[Engine]:
-        if self.backend != "cpu":
-            graph = self._bundle.graph_for("detector", "gpu", views)
-            return [open_engine(self._bundle.read(graph), self.backend, 1)]
-        graph = self._bundle.graph_for("detector", "cpu", 1)
-        # The caller's thread and the helper both draw on the one pool of further threads.
-        threads = max(self._threads_for(views) - views + 1, 1)
-        return _open_engines(self._bundle.read(graph), "cpu", threads, graph.split, views)
+    def _open_on_gpu(self, backend: str) -> Engine:
+        graph = self._bundle.graph_for("detector", "gpu", 2)
+        return open_engine(self._bundle.read(graph), backend, 1)

@@ -10,5 +10,8 @@ class Engine(Protocol):
 
     inputs: list[np.ndarray]
 
-    def run(self) -> list[np.ndarray]:
-        """Return the outputs, which the next call overwrites."""
+    def run(self, rows: int | None = None) -> list[np.ndarray]:
+        """Return the outputs, which the next call overwrites.
+
+        Only the first `rows` rows of the inputs matter, and the outputs have at least those.
+        """

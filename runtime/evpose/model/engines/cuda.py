@@ -83,7 +83,7 @@ class CudaEngine:
             runtime.cudaGraphInstantiate(graph, 0), runtime.cudaGraphExecDestroy
         )
 
-    def run(self) -> list[np.ndarray]:
+    def run(self, rows: int | None = None) -> list[np.ndarray]:
         checked(self._runtime.cudaGraphLaunch(self._replay, self._stream))
         checked(self._runtime.cudaStreamSynchronize(self._stream))
         return self._outputs

@@ -51,6 +51,6 @@ class OrtEngine:
             bind(node.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
         return [self._buffers[node.name] for node in nodes]
 
-    def run(self) -> list[np.ndarray]:
+    def run(self, rows: int | None = None) -> list[np.ndarray]:
         self._session.run_with_iobinding(self._binding)
         return self._outputs

@@ -51,7 +51,7 @@ class _SplitEngine:
             for step in plan["steps"]
         ]
 
-    def run(self) -> list[np.ndarray]:
+    def run(self, rows: int | None = None) -> list[np.ndarray]:
         for step in self._steps:
             step()
         return self._outputs
