@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from evpose._util.files import PathLike, replacing
+from evpose._util.outputs import check_outputs
 from evpose.errors import ModelError
 from evpose.model.bundle import DEFAULT_MODEL, Bundle, Graph, write_bundle
 from evpose.model.engines.cuda import cuda_runtime
@@ -43,8 +44,8 @@ def export(
         out
         or Path(checkpoint).with_suffix(".onnx" if isinstance(model, PaperLifter) else ".evpose")
     )
-    if path.resolve() == Path(checkpoint).resolve():
-        raise ModelError(f"{path} is the checkpoint itself. Choose another name with --out.")
+    engines = [path.with_suffix(f"{stage}.engine") for stage in ("", ".detector", ".lifter") if trt]
+    check_outputs([path, *engines], [checkpoint, lifter, data], overwrite=True)
     if isinstance(model, PaperLifter):
         content = centred_graph(model, verify, say)
         return _write(

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,6 +18,8 @@ from evpose.errors import EvposeError
 if TYPE_CHECKING:
     from evpose.events import Size
     from evpose.geometry.rig import Rig
+
+_MOST_CAMERAS = 8
 
 
 def _show_version(asked: bool) -> None:
@@ -39,15 +41,26 @@ Version = Annotated[
     bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist already.")]
-Cam0 = Annotated[
-    str | None,
+Cams = Annotated[
+    list[str] | None,
     typer.Option(
+        "--cam",
         metavar="SOURCE",
-        help="A recording (FILE, or FILE#STREAM), or a camera: inivation:SERIAL, evk4:SERIAL or tcp://HOST:PORT.",
+        help="A recording (FILE, or FILE#STREAM), or a camera: inivation:SERIAL, evk4:SERIAL or "
+        f"tcp://HOST:PORT. Repeat it for up to {_MOST_CAMERAS} cameras, in the rig's order.",
     ),
 ]
-Cam1 = Annotated[
-    str | None, typer.Option(metavar="SOURCE", help="The second camera, on the same clock.")
+Cam0 = Annotated[
+    str | None, typer.Option(metavar="SOURCE", help="In place of --cam: the first camera.")
+]
+Cam1 = Annotated[str | None, typer.Option(metavar="SOURCE", help="With --cam0: the second camera.")]
+UpAxis = Annotated[
+    str | None,
+    typer.Option(
+        "--up",
+        metavar="AXIS",
+        help="Which axis of the rig's world points up, such as z or -y, or a direction as X,Y,Z.",
+    ),
 ]
 RigFiles = Annotated[
     list[Path] | None,
@@ -62,7 +75,7 @@ Unit = Annotated[
 ]
 Cameras = Annotated[
     str | None,
-    typer.Option(metavar="A,B", help="Which of the calibration's cameras, by number or name."),
+    typer.Option(metavar="A,B,…", help="Which of the calibration's cameras, by number or name."),
 ]
 SensorSize = Annotated[
     str | None, typer.Option(metavar="WxH", help="The sensor's size, for files that do not say.")
@@ -117,6 +130,33 @@ def single(command: Callable[..., None]) -> App:
     return app
 
 
+def sources_from(cams: list[str] | None, cam0: str | None, cam1: str | None) -> list[str]:
+    """The sources that `Cams`, or `Cam0` and `Cam1`, name. Empty if none was given."""
+    if cams and (cam0 or cam1):
+        raise typer.BadParameter(
+            "--cam cannot be mixed with --cam0 or --cam1. Give --cam for each camera, in the "
+            "rig's order."
+        )
+    if cam1 and not cam0:
+        raise typer.BadParameter(
+            "--cam1 needs --cam0. To use the rig's second camera alone, give --cam with "
+            "--cameras 1."
+        )
+    sources = cams or [name for name in (cam0, cam1) if name]
+    if len(sources) > _MOST_CAMERAS:
+        raise typer.BadParameter(f"The limit is {_MOST_CAMERAS} cameras, not {len(sources)}.")
+    return sources
+
+
+def check_outputs(
+    outputs: Iterable[str | Path | None], inputs: Iterable[str | Path | None], overwrite: bool
+) -> None:
+    """A command's first step. See `evpose._util.outputs.check_outputs`."""
+    from evpose._util import outputs as guard
+
+    guard.check_outputs(outputs, inputs, overwrite)
+
+
 def size_from(text: str | None) -> "Size | None":
     from evpose.io.sources.request import parse_size
 
@@ -133,11 +173,3 @@ def load_rig(
     from evpose.geometry.rig import Rig
 
     return Rig.load(*paths, unit=unit, cameras=names_from(cameras), size=size_from(size), **hints)
-
-
-def check_free(path: Path, overwrite: bool) -> None:
-    """Refuse before the work, and not after it."""
-    from evpose._util.files import already_there
-
-    if path.is_file() and not overwrite:
-        raise already_there(path)

@@ -45,7 +45,8 @@ def show(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Print a rig's baseline, angle and expected error, and draw it."""
-    from evpose._util.files import create
+    common.check_outputs([picture], files, overwrite)
+    from evpose._util.files import replacing
     from evpose.cli.plan import describe
 
     rig = common.load_rig(files, unit, cameras, size, fisheye=fisheye, y_up=y_up)
@@ -53,7 +54,7 @@ def show(
     if picture:
         with needing_extra("calibrate", "--picture"):
             from evpose.io.sinks.drawing import Stage
-        with create(picture, overwrite) as file:
+        with replacing(picture) as file:
             Stage(rig.cameras).draw(None, 720, distance=2.5).save(file, "png")
 
 
@@ -77,7 +78,7 @@ def import_rig(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Write another tool's calibration as an evpose rig file."""
-    common.check_free(out, overwrite)
+    common.check_outputs([out], files, overwrite)
     rig = common.load_rig(files, unit, cameras, size, fisheye=fisheye, y_up=y_up)
     _save(_placed(rig, origin) if origin else rig, out)
 
@@ -127,7 +128,7 @@ def calibrate(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Find where the cameras stand, from someone walking about or from known points."""
-    common.check_free(out, overwrite)
+    common.check_outputs([out], [cam0, cam1, *(lens or []), pixels, places, model], overwrite)
     with needing_extra("calibrate", "Calibration"):
         from evpose.calibration.points import calibrate_from_points
         from evpose.calibration.walking import calibrate_recordings

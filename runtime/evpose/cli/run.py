@@ -85,8 +85,7 @@ def app(
     if not (host and port.isdecimal() and int(port) < 65536):
         raise BadParameter(f"--view-at is HOST:PORT, not {view_at}.")
     outputs = [*(out or []), *([video] if video else [])]
-    for path in outputs:
-        common.check_free(path, overwrite)
+    common.check_outputs(outputs, [cam0, cam1, *(rig or []), model], overwrite)
 
     from evpose.cli.runner import Runner
     from evpose.tracker import Tracker

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from evpose._util.files import PathLike
+from evpose._util.outputs import check_outputs
 from evpose.errors import SourceError
 from evpose.events import Size
 from evpose.io.sources import Source
@@ -50,6 +51,9 @@ class Background:
         overwrite: bool = False,
         start: bool = True,
     ) -> None:
+        files = [s.path if isinstance(s, Source) else s for s in sources]
+        inputs = [file for file in files if isinstance(file, str | os.PathLike)]
+        check_outputs(recording_paths(record, len(sources)), inputs, overwrite)
         self._tracker, self._on_pose, self._on_events = tracker, on_pose, on_events
         self._inbox = Inbox(len(sources))
         self._line = feeds.Line(self._deliver, [True] * len(sources))

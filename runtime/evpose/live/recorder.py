@@ -4,7 +4,8 @@ import os
 
 import numpy as np
 
-from evpose._util.files import PathLike, create
+from evpose._util.files import PathLike
+from evpose._util.outputs import GrowingFile
 from evpose.events import Size
 from evpose.io.sources.aedat import PACKET_HEADER, POLARITY_PACKET
 
@@ -19,25 +20,22 @@ class Recorder:
     """Every packet goes straight to the system, so a crash of this process loses none."""
 
     def __init__(self, path: PathLike, size: Size, overwrite: bool = False) -> None:
-        self._file = create(path, overwrite)
         lines = (
             "#!AER-DAT3.1",
             "#Format: RAW",
             f"#Source 1: Sensor {size[0]}x{size[1]}",
             "#!END-HEADER",
         )
-        self._file.write("".join(f"{line}\r\n" for line in lines).encode())
+        self._file = GrowingFile(path, overwrite, "".join(f"{line}\r\n" for line in lines).encode())
 
     def write(self, events: np.ndarray) -> None:
         overflows = events["t"] >> 31
         for part in np.split(events, np.flatnonzero(np.diff(overflows)) + 1) if len(events) else ():
             t, x, y, p = (part[field].astype(np.int64) for field in "txyp")
             count = len(part)
-            self._file.write(
-                PACKET_HEADER.pack(POLARITY_PACKET, 1, 8, 4, t[0] >> 31, count, count, count)
-            )
-            self._file.write(((t & 0x7FFFFFFF) << 32 | x << 17 | y << 2 | p << 1 | 1).data)
-        self._file.flush()
+            header = PACKET_HEADER.pack(POLARITY_PACKET, 1, 8, 4, t[0] >> 31, count, count, count)
+            words = (t & 0x7FFFFFFF) << 32 | x << 17 | y << 2 | p << 1 | 1
+            self._file.append(header + words.data)
 
     def close(self) -> None:
         self._file.close()

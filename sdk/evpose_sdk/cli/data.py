@@ -58,8 +58,8 @@ def simulate(
         from evpose_sdk.sim.trials import standing_rig, trials
 
     cameras = standing_rig(common.load_rig(rig or [demo.RIG], unit, None, None))
-    for existing in (out / RIG_FILE, *out.glob("take*.npz")):
-        common.check_free(existing, overwrite)
+    written = [out / RIG_FILE, *out.glob("take*.npz")]
+    common.check_outputs(written, [*(rig or [demo.RIG]), motion], overwrite)
     if motion:
         library = MotionLibrary.load(motion)
         clips, actions = library.clips, library.actions
@@ -104,6 +104,7 @@ def dhp19(
     ] = None,
 ) -> None:
     """Prepare DHP19 as OUT/train and OUT/test. Run it again to resume."""
+    common.check_outputs([out / "train/rig.yaml", out / "test/rig.yaml"], [], overwrite=True)
     with needing_extra("train", "Preparing DHP19"):
         from evpose_sdk.datasets.prepare import prepare_dhp19
 
@@ -124,7 +125,7 @@ def tracks(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Record a detector's tracks of simulated people, for the streaming lifter to learn from."""
-    common.check_free(out, overwrite)
+    common.check_outputs([out], [motion, model], overwrite)
     with needing_extra("train", "The simulator"):
         import numpy as np
         from rich.progress import track
@@ -162,7 +163,7 @@ def project(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Project motion capture to 2D keypoints, for the paper's STUNet."""
-    common.check_free(out, overwrite)
+    common.check_outputs([out], [motion], overwrite)
     with needing_extra("train", "Projecting motion"):
         import numpy as np
 
@@ -184,8 +185,7 @@ def human36m(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Prepare VideoPose3D's Human3.6M or HumanEva files as OUT/train.npz and OUT/test.npz."""
-    for split in ("train", "test"):
-        common.check_free(out / f"{split}.npz", overwrite)
+    common.check_outputs([out / "train.npz", out / "test.npz"], [poses, keypoints], overwrite)
     with needing_extra("train", "Preparing Human3.6M"):
         from evpose_sdk.datasets.human36m import read_videopose3d
         from evpose_sdk.datasets.sequences import save_sequences

@@ -40,8 +40,6 @@ def app(
     version: common.Version = False,
 ) -> None:
     """Print a model's mean joint error in 2D and 3D, for each joint and each action."""
-    for path in filter(None, (json_file, worst)):
-        common.check_free(path, overwrite)
     with needing_extra("train", "evpose-eval"):
         import rich
 
@@ -56,6 +54,8 @@ def app(
         from evpose_sdk.models.lifters import CausalLifter, PaperLifter
 
     model = DEFAULT_MODEL if str(model) == "default" else model
+    inputs = [model, data, *(rig or []), data.with_name("rig.yaml") if data.is_file() else None]
+    common.check_outputs([json_file, worst], inputs, overwrite)
     loaded = Bundle.load(model) if model.suffix == ".evpose" else load_checkpoint(model)
     if isinstance(loaded, Bundle | Detector):
         engines = (

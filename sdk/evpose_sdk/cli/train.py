@@ -55,6 +55,7 @@ def app(
     settings = load_config(
         config, {key: value for key, value in given.items() if value is not None}, changes or []
     )
+    common.check_outputs([settings.out / "best.ckpt"], [config], overwrite=True)
     train(settings)
     print(f"The checkpoints are {settings.out / 'best.ckpt'} and {settings.out / 'last.ckpt'}.")
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import distributed, nn
 
+from evpose._util.outputs import check_outputs
 from evpose_sdk.models.base import Model
 from evpose_sdk.training.config import Config, ConfigError
 from evpose_sdk.training.data import batches, draw_samples
@@ -34,6 +35,8 @@ def learning_rate(config: Config, step: int) -> float:
 
 def train(config: Config) -> Model:
     """Train, or resume, and return the last model. Checkpoints and logs go to `config.out`."""
+    inputs = [config.init, config.data, config.val_data, config.motion, config.val_motion]
+    check_outputs([config.out / "best.ckpt", config.out / "last.ckpt"], inputs, overwrite=True)
     config = in_steps(config)
     if config.threads:
         torch.set_num_threads(config.threads)

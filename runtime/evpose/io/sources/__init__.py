@@ -29,7 +29,7 @@ class Source:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self.name = request.name
+        self.name, self.path = request.name, request.path
         #: The share of the recording that the latest pass has read.
         self.progress = 0.0
         try:

@@ -1,0 +1,135 @@
+"""Outputs that lose nothing: checked before anything is touched, and grown by whole records."""
+
+import os
+import sys
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from evpose._util.files import PathLike
+from evpose.errors import EvposeError
+
+#: The name for standard output.
+STDOUT = "-"
+
+# What evpose reads when it is given a folder: ROS bags, data sets and motion capture.
+_READ_FROM_FOLDERS = {".aedat", ".bvh", ".db3", ".mat", ".mcap", ".npy", ".npz", ".yaml", ".zstd"}
+
+
+def check_outputs(
+    outputs: Iterable[PathLike | None],
+    inputs: Iterable[PathLike | None] = (),
+    overwrite: bool = False,
+) -> None:
+    """Refuse an output that is an input, is named twice, cannot be written, or exists already.
+
+    Give all of a command's files in one call; None is skipped. An input may be a file, a folder,
+    `FILE#STREAM` or a camera's address. Links and other spellings of a name are seen through.
+    """
+    named: dict[Hashable, PathLike] = {}
+    for output in filter(None, outputs):
+        if (identity := _identity(_place_of(output))) in named:
+            raise EvposeError(
+                f"{named[identity]} and {output} are the same file. Give each output its own name."
+            )
+        named[identity] = output
+    for given, path in _files_among(inputs):
+        if output := named.get(_identity(path)):
+            raise EvposeError(
+                f"Writing {output} would destroy the input {given}. Choose another name for the "
+                "output."
+            )
+    files = {_place_of(output): output for output in named.values() if os.fspath(output) != STDOUT}
+    for place, output in files.items():
+        if above := files.keys() & place.parents:
+            raise EvposeError(f"Cannot write {output}: {files[above.pop()]} is an output file too.")
+        if obstacle := _obstacle(place):
+            raise EvposeError(f"Cannot write {output}: {obstacle}.")
+        # A device or a pipe holds nothing that could be lost.
+        if place.is_file() and not overwrite:
+            raise EvposeError(f"{output} exists already. Choose another name, or give --overwrite.")
+
+
+class GrowingFile:
+    """A log or a recording, which is readable whenever it ends.
+
+    An older file of the same name is kept until there is a first record, so a run that fails
+    to start costs nothing.
+    """
+
+    def __init__(self, path: PathLike, overwrite: bool, header: bytes = b"") -> None:
+        check_outputs([path], overwrite=overwrite)
+        self.path, self._overwrite, self._header = path, overwrite, header
+        self._place = _place_of(path)
+        self._file: BinaryIO | None = None
+
+    def append(self, record: bytes) -> None:
+        """Hand all of it to the system, or else leave none of it in the file."""
+        if self._file is None:
+            self._file, record = self._open(), self._header + record
+        written = 0
+        try:
+            while written < len(record):
+                written += self._file.write(record[written:]) or 0
+        except OSError as error:
+            with suppress(OSError):  # a pipe cannot take anything back
+                self._file.truncate(self._file.seek(-written, os.SEEK_CUR))
+            error.filename = os.fspath(self.path)
+            raise
+
+    def amend(self, offset: int, content: bytes) -> None:
+        """Write over part of the header, unless this is a pipe."""
+        if self._file and self._file.seekable():
+            os.pwrite(self._file.fileno(), content, offset)
+
+    def close(self) -> None:
+        if self._file is None and sys.exception() is None:
+            self.append(b"")
+        if self._file and os.fspath(self.path) != STDOUT:
+            self._file.close()
+
+    def _open(self) -> BinaryIO:
+        if os.fspath(self.path) == STDOUT:
+            sys.stdout.flush()
+            return getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)
+        place = self._place
+        place.parent.mkdir(parents=True, exist_ok=True)
+        return place.open("xb" if place.is_file() and not self._overwrite else "wb", buffering=0)
+
+
+def _place_of(path: PathLike) -> Path:
+    place = Path("/dev/stdout" if os.fspath(path) == STDOUT else path)
+    # A link to an unnamed pipe can be opened, but resolves to no name.
+    return place.absolute() if os.path.exists(place) else Path(os.path.realpath(place))  # noqa: PTH110
+
+
+def _identity(place: Path) -> Hashable:
+    """What hard links share, or the place itself where there is no file yet."""
+    try:
+        status = place.stat()
+    except OSError:
+        return place
+    return status.st_dev, status.st_ino
+
+
+def _files_among(inputs: Iterable[PathLike | None]) -> Iterator[tuple[PathLike, Path]]:
+    for given in filter(None, inputs):
+        name = os.fspath(given)
+        place = Path(os.path.realpath(name if os.path.lexists(name) else name.rsplit("#", 1)[0]))
+        yield given, place
+        for folder, _, names in place.walk():
+            for path in map(folder.joinpath, names):
+                if path.suffix.lower() in _READ_FROM_FOLDERS:
+                    yield Path(name, path.relative_to(place)), path
+
+
+def _obstacle(place: Path) -> str | None:
+    nearest = next(path for path in (place, *place.parents) if os.path.lexists(path))
+    if nearest == place and place.is_dir():
+        return "it is a folder"
+    if nearest != place and not nearest.is_dir():
+        return f"{nearest} is not a folder"
+    if any(len(os.fsencode(part)) > os.pathconf(nearest, "PC_NAME_MAX") for part in place.parts):
+        return "its name is too long"
+    return None if os.access(nearest, os.W_OK) else f"{nearest} is read-only"
