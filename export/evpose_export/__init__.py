@@ -1,1 +1,3 @@
 """From a checkpoint to a lowered, quantised and verified bundle."""
+
+import evpose  # noqa: F401  (it turns ONNX Runtime's telemetry off, and so has to come first)

@@ -1,5 +1,7 @@
 """Live 3D human pose, in metres, from two event cameras."""
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,12 @@ if TYPE_CHECKING:
     from evpose.skeleton import BONES as BONES
     from evpose.skeleton import JOINTS as JOINTS
     from evpose.tracker import Tracker as Tracker
+
+# ONNX Runtime would report to Microsoft, and leave a device id in the user's home. It reads this
+# as it is imported, in subprocesses too. After that, only its further events can be stopped.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+if _onnxruntime := sys.modules.get("onnxruntime"):
+    _onnxruntime.disable_telemetry_events()
 
 # Loaded on first use, so that `--help` and the cameras' own processes do not wait for Numba.
 _HOMES = {
