@@ -11,6 +11,7 @@ from evpose.events import MAX_TIME_US, NO_EVENTS, as_events
 from evpose.frontend.event_queue import first_at_or_after
 from evpose.frontend.synchroniser import LONGEST_GAP_US, LONGEST_LEAD_US
 from evpose.geometry.rig import Rig
+from evpose.geometry.sensors import check_source_count, usual_sizes
 from evpose.io.sources import Source, open_source
 from evpose.pose import Pose
 from evpose.tracker import Tracker
@@ -43,7 +44,8 @@ def play(
 def prepare(tracker: Tracker, recordings: Sequence[Recording]) -> list[Iterable[np.ndarray]]:
     """Open the recordings, and reset the Tracker for their sensors."""
     sources = open_recordings(recordings, tracker.rig)
-    usual = tracker.usual_sizes(len(sources))
+    check_source_count(tracker.rig, len(sources))
+    usual = usual_sizes(tracker.rig, tracker.size)[: len(sources)]
     tracker.reset(
         [s.size if isinstance(s, Source) else size for s, size in zip(sources, usual, strict=True)]
     )

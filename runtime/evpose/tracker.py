@@ -8,12 +8,12 @@ import numpy as np
 
 from evpose._util.files import PathLike
 from evpose.detection.views import StageListener, Step, Views, unheard
-from evpose.errors import EvposeError, RigError
-from evpose.events import EVENT_DTYPE, Size, check_size
+from evpose.errors import EvposeError
+from evpose.events import EVENT_DTYPE, Size
 from evpose.frontend.synchroniser import Synchroniser
 from evpose.fusion.body import Body
-from evpose.geometry.camera import Camera
 from evpose.geometry.rig import Rig
+from evpose.geometry.sensors import sized_cameras, usual_sizes
 from evpose.geometry.vertical import Up, parse_up, usual_up
 from evpose.lifting.lifter import StreamingLifter
 from evpose.model.bundle import DEFAULT_MODEL, Bundle
@@ -21,7 +21,6 @@ from evpose.model.engines import Backend, Engines
 from evpose.pose import Pose
 from evpose.skeleton import JOINT_COUNT
 
-_USUAL_SIZE = (346, 260)
 _RATES_HZ = (1, 1000)
 # Below this rate a person could leave their box between steps, so steps are taken between poses.
 _SLOWEST_STEPS_HZ = 50
@@ -68,10 +67,11 @@ class Tracker:
         self._engines = model
         #: Called with a stage's name whenever it has finished some work, for timing.
         self.on_stage: StageListener = unheard
-        self._size = size
+        #: The size of the sensors that neither the rig nor their source states, if it was given.
+        self.size = size
         self._up = parse_up(up) if up is not None else self.rig.up if self.rig else None
         self.skipped, self._unseen_s = 0, 0.0
-        self.reset(self.usual_sizes(len(self.rig.cameras) if self.rig else 1))
+        self.reset(usual_sizes(self.rig, size))
 
     @property
     def backend(self) -> str:
@@ -94,15 +94,19 @@ class Tracker:
         following = np.array([follower.following for follower in self._views.followers])
         return np.where(following[:, None, None], self._views.joints["position"], np.nan)
 
-    def usual_sizes(self, count: int) -> list[Size]:
-        """The sizes that are assumed for sources that do not tell theirs."""
-        sizes = [camera.size for camera in self.rig.cameras] if self.rig else [_USUAL_SIZE]
-        return [self._size or sizes[index % len(sizes)] for index in range(count)]
+    @property
+    def dropped(self) -> int:
+        """The stray events that were left out since the last reset."""
+        return self._synchroniser.dropped
+
+    def count_dropped(self, count: int) -> None:
+        """Add strays to `dropped` that were left out before they came to `push`."""
+        self._synchroniser.dropped += count
 
     def reset(self, sizes: Sequence[Size] | None = None) -> None:
-        """Forget everything, as after a clock's reset. `sizes` are the sensors' from now on."""
+        """Forget everything. `sizes` are the sensors' from now on."""
         if sizes is not None:
-            self.cameras = self._cameras_for([check_size(size) for size in sizes])
+            self.cameras = sized_cameras(self.rig, sizes)
             self._together = self._engines.together(len(self.cameras))
         self._start()
         self._warm_up()
@@ -152,13 +156,6 @@ class Tracker:
             self._body.vanish()
             self._last = _absent(t_us)
         return self._last
-
-    def _cameras_for(self, sizes: list[Size]) -> tuple[Camera, ...]:
-        if self.rig is None:
-            if len(sizes) != 1:
-                raise RigError("Two cameras need a rig, which says where they stand. Give one.")
-            return (Camera.guessed(sizes[0]),)
-        return self.rig.cameras_for(sizes)
 
     def _start(self) -> None:
         count, engines = len(self.cameras), self._engines

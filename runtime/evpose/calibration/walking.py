@@ -16,6 +16,7 @@ from evpose.events import Size
 from evpose.geometry.camera import Camera
 from evpose.geometry.rig import Rig
 from evpose.geometry.rigfiles.parts import rigid
+from evpose.geometry.sensors import sized_cameras
 from evpose.io.sources import open_source
 from evpose.replay import open_recordings
 from evpose.skeleton import FEET, TRUNK, stature
@@ -62,7 +63,7 @@ def calibrate_recordings(
         )
         camera = lens if isinstance(lens, Camera) else Camera.guessed(source.size, lens)
         sources.append(source)
-        cameras.append(replace(Rig((camera,)).cameras_for([source.size])[0], name=f"cam{index}"))
+        cameras.append(replace(sized_cameras(Rig((camera,)), [source.size])[0], name=f"cam{index}"))
     return fit_sightings(
         watch(open_recordings(sources, None), cameras, height, model), cameras, height
     )

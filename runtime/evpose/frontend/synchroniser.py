@@ -27,6 +27,8 @@ class Synchroniser:
     """Holds each camera's events until all cameras are past a step. Step 0 is at t = 0."""
 
     def __init__(self, sizes: Sequence[Size], rate_hz: Fraction) -> None:
+        #: How many stray events were left out.
+        self.dropped = 0
         self._sizes = sizes
         self._queues = [EventQueue() for _ in sizes]
         self._period_us = 1_000_000 / rate_hz

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -139,18 +139,6 @@ class Rig:
         with np.errstate(divide="ignore", invalid="ignore"):
             share = np.where(weights.min(axis=0) > 0, weights[1] / weights.sum(axis=0), np.nan)
         return origin + near_first + (near_second - near_first) * share[..., None]
-
-    def cameras_for(self, sizes: Sequence[Size]) -> tuple[Camera, ...]:
-        """The first cameras, once checked against the sensors that they are to be used with."""
-        self._require(len(sizes))
-        for index, (camera, size) in enumerate(zip(self.cameras, sizes, strict=False)):
-            if camera.size_stated and camera.size != size:
-                raise RigError(
-                    f"Camera {index}'s sensor is {size[0]}×{size[1]}, but the rig's "
-                    f"'{camera.name}' is {camera.size[0]}×{camera.size[1]}. Use the rig made for "
-                    "these cameras."
-                )
-        return tuple(replace(c, size=size) for c, size in zip(self.cameras, sizes, strict=False))
 
     def _require(self, count: int) -> None:
         if not 1 <= count <= len(self.cameras):

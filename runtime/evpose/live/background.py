@@ -13,6 +13,7 @@ from evpose._util.files import PathLike
 from evpose._util.outputs import check_outputs
 from evpose.errors import SourceError
 from evpose.events import Size
+from evpose.geometry.sensors import usual_sizes
 from evpose.io.sources import Source
 from evpose.live import feeds
 from evpose.live.clocks import ClockMap
@@ -147,7 +148,8 @@ class Background:
             raise SourceError(
                 f"The same source was given twice: {sources[0]}. Give each camera's serial or port."
             )
-        sizes: dict[int, Size] = dict(enumerate(tracker.usual_sizes(len(sources))))
+        usual = usual_sizes(tracker.rig, tracker.size)
+        sizes = {index: usual[index % len(usual)] for index in range(len(sources))}
         groups = (
             [addresses]
             if sync and addresses
