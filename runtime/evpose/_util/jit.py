@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic
+
+from evpose._util.compiler import get_or_insert_function, intrinsic, numba
+from evpose._util.kernel_cache import KernelCache
 
 #: One entry of a structured array. In compiled code its fields are attributes.
 Record = Any
@@ -17,13 +17,11 @@ int64: Callable[[Any], Any] = np.int64
 #: How many events ahead a loop should `prefetch`.
 LOOK_AHEAD = 16
 
-Function = TypeVar("Function", bound=Callable[..., object])
-
 
 def kernel[Function: Callable[..., object]](function: Function, fastmath: bool = False) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
     with suppress(RuntimeError):  # no folder can be written, so every start compiles
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return compiled
 
 

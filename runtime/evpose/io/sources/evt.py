@@ -1,8 +1,8 @@
 """Prophesee's encodings, and libcaer's relative of them. `states` carries over between chunks."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
+from evpose._util.compiler import trailing_zeros
 from evpose._util.jit import Record, int64, kernel
 from evpose.events import EVENT_DTYPE
 

@@ -3,8 +3,7 @@
 import logging
 from typing import Literal, get_args
 
-from numba import config
-
+from evpose._util.compiler import config
 from evpose._util.workers import Helper, Together, in_turn
 from evpose.errors import ModelError
 from evpose.model.bundle import Bundle
