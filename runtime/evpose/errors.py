@@ -1,7 +1,10 @@
 """What evpose raises. Every message names the cause and the fix."""
 
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 
 class EvposeError(Exception):
@@ -34,4 +37,16 @@ def needing_extra(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise EvposeError(f"{purpose} needs {error.name}: pip install 'evpose[{extra}]'") from error
+        raise EvposeError(f"{purpose} needs {error.name}: {install_extra(extra)}") from error
+
+
+def install_extra(extra: str) -> str:
+    """The command that adds an extra. evpose is on no index, so this uses the installed one."""
+    return pip_command("install", f"evpose[{extra}]")
+
+
+def pip_command(verb: str, *packages: str) -> str:
+    """A command for this very environment, whether or not it has been activated, or has pip."""
+    if find_spec("pip"):
+        return shlex.join([sys.executable, "-m", "pip", verb, *packages])
+    return shlex.join(["uv", "pip", verb, "--python", sys.executable, *packages])
