@@ -1,6 +1,7 @@
 """Writes events in other tools' formats, from their byte layouts and without evpose's readers."""
 
 import struct
+from itertools import cycle, groupby
 
 import numpy as np
 
@@ -208,3 +209,61 @@ def save_bag(path, size, topics, kind="evt3"):
                     number,
                     (store.serialize_ros1 if ros1 else store.serialize_cdr)(message, name),
                 )
+
+
+def ecf_chunk(events, form):
+    """`form` is 2 for packed addresses, 1 for runs of rows, and 0 for masks of columns too."""
+
+    def runs(values):
+        return [(value, len(list(same))) for value, same in groupby(values)]
+
+    def counted(head, count, most, first, rest):
+        packed = struct.pack(first, head | min(count, most))
+        return packed + (struct.pack(rest, count) if count >= most else b"")
+
+    def in_fours(values, code):
+        bits, parts = 2 * struct.calcsize(code), []
+        for a, b, c, d in np.pad(values, (0, -len(values) % 4)).reshape(-1, 4).tolist():
+            parts += [a << bits | b % 2**bits, b >> bits << 2 * bits | c % 4**bits]
+            parts.append(c >> 2 * bits << 3 * bits | d)
+        return struct.pack(f"<{len(parts)}{code}", *parts)
+
+    t, x, y, p = _columns(events)
+    chunk, now = struct.pack("<Iq", len(events) << 2 | form, t[0]), t[0]
+    for time, count in runs(t.tolist()):
+        step, now = int(time - now), time
+        if step >= 15:
+            chunk, step = chunk + bytes(0xF0 | int(digit, 16) for digit in f"{step:x}"[::-1]), 0
+        chunk += counted(step << 4, count, 15, "B", "<H")
+    if form == 2:
+        return chunk + in_fours(y << 12 | x << 1 | p, "I")
+    chunk += b"".join(counted(row << 5, count, 31, "<H", "<H") for row, count in runs(y.tolist()))
+    if form == 1:
+        return chunk + in_fours(x << 1 | p, "H")
+    words, previous = [], None
+    for column in x.tolist():
+        if words and previous < column <= (words[-1] >> 5) + 5:
+            words[-1] |= 32 >> column - (words[-1] >> 5)
+        else:
+            words.append(column << 5)
+        previous = column
+    chunk += np.array(words, "<u2").tobytes()
+    return chunk + b"".join(counted(on << 7, n, 127, "B", "<H") for on, n in runs(p.tolist()))
+
+
+def save_metavision_hdf5(path, events, attributes, forms=(0, 1, 2), most=16384):
+    """The chunks take turns among ECF's `forms`. None stores one without the filter."""
+    import h5py
+
+    dtype = np.dtype([("x", "<u2"), ("y", "<u2"), ("p", "<i2"), ("t", "<i8")], align=True)
+    with h5py.File(path, "w") as file:
+        file.attrs.update(attributes)
+        file["EXT_TRIGGER/events"] = np.zeros(2, [("p", "<i2"), ("t", "<i8"), ("id", "<i2")])
+        file["CD/indexes"] = np.zeros(2, [("id", "<u8"), ("ts", "<i8")])
+        options = {"chunks": (most,), "maxshape": (None,), "allow_unknown_filter": True}
+        table = file.create_dataset("CD/events", len(events), dtype, compression=36559, **options)
+        for start, form in zip(range(0, len(events), most), cycle(forms)):
+            part, plain = events[start : start + most], np.zeros(most, dtype)
+            plain[: len(part)] = part[["x", "y", "p", "t"]]
+            chunk = plain.tobytes() if form is None else ecf_chunk(part, form)
+            table.id.write_direct_chunk((start,), chunk, filter_mask=form is None)

@@ -3,6 +3,7 @@ import pytest
 
 from evpose import CutOffWarning, EvposeError
 from testbed import writers
+from testbed.hints import hints_for, read_by_hints
 from testbed.support import read_all
 
 SIZE = (240, 180)
@@ -76,3 +77,67 @@ def test_a_cut_line_is_left_out(tmp_path):
     path.write_text(path.read_text() + "2000000 1")
     with pytest.warns(CutOffWarning):
         assert np.array_equal(read_all(path, SIZE), EVENTS)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda t, x, y, p: f"{t / 1000:.3f} {x} {y} {p}",
+        lambda t, x, y, p: f"{t * 1000} {x} {y} {p}",
+        lambda t, x, y, p: f"{t * 1000}.0,{x},{y},{p}",
+        lambda t, x, y, p: f"{x} {y} {p} {t * 1000} {x / 7:.2f}",
+        lambda t, x, y, p: f"{t} {x} {y} {p} {'inf' if x % 9 == 0 else x + y}",
+        lambda t, x, y, p: f"{t};{x};{y};{p};2",
+    ],
+)
+def test_the_first_hint_is_right_for_the_file(tmp_path, line):
+    assert np.array_equal(read_by_hints(saved(tmp_path, line)), EVENTS)
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us"])
+def test_the_hint_for_a_clock_that_ticks_in_milliseconds(tmp_path, unit):
+    events = EVENTS.copy()
+    events["t"] = 5_000_000 + np.arange(len(events)) // (200 if unit == "ms" else 12) * 1000
+    scale = {"s": 1e6, "ms": 1e3, "us": 1}[unit]
+    path = saved(tmp_path, lambda t, x, y, p: f"{t / scale:.10g} {x} {y} {p}", events)
+    assert np.array_equal(read_by_hints(f"{path}#size=240x180"), events)
+
+
+@pytest.mark.parametrize("titles", ["", "t,x,y,p,camera\n"])
+@pytest.mark.parametrize("names", [("0", "1"), ("1", "2", "3"), ("Left", "Right")])
+@pytest.mark.parametrize("interleaved", [True, False])
+def test_no_hint_mixes_cameras(tmp_path, titles, names, interleaved):
+    events = writers.random_events(np.random.default_rng(1), 15_000, SIZE, 1_000_003)
+    parts = [events[camera :: len(names)] for camera in range(len(names))]
+    rows = [
+        (*event, name) for name, part in zip(names, parts, strict=True) for event in part.tolist()
+    ]
+    rows = sorted(rows, key=lambda row: row[0] * interleaved)
+    (path := tmp_path / "a.csv").write_text(titles + "\n".join(",".join(map(str, r)) for r in rows))
+    hints = hints_for(f"{path}#size=240x180")
+    hints = hints_for(*hints) if len(hints) == 1 else hints
+    for hint, part in zip(hints, parts, strict=True):
+        assert np.array_equal(read_all(hint), part)
+
+
+@pytest.mark.parametrize("titles", ["", "t,x,y,p\n"])
+@pytest.mark.parametrize("row", [0, 700])
+@pytest.mark.parametrize(
+    "bad",
+    ["#DIV/0!,2,3,1", "#N/A,#N/A,3,1", "#WERT!,#WERT!,#WERT!,#WERT!", "####,2,3,1", "nan,2,3,1"],
+)
+def test_a_spreadsheets_failed_cell_is_no_comment(tmp_path, titles, row, bad):
+    lines = [",".join(map(str, event)) for event in EVENTS.tolist()]
+    lines[row] = bad
+    (path := tmp_path / "a.csv").write_text(titles + "\n".join(lines))
+    with pytest.raises(EvposeError, match=f"line {row + 1 + bool(titles)}:"):
+        read_all(path, SIZE)
+
+
+@pytest.mark.parametrize("titles", ["", "t;x;y;p\n"])
+@pytest.mark.parametrize("time", ["1.7E+15", "1,70001E+15", "1.7E+18", "1.23457E+11"])
+def test_times_that_a_spreadsheet_has_rounded_are_refused(tmp_path, titles, time):
+    path = saved(tmp_path, lambda t, x, y, p: f"{time};{x};{y};{p}")
+    path.write_text(titles + path.read_text())
+    with pytest.raises(EvposeError, match="rounded"):
+        read_all(f"{path}#size=240x180,unit=us")

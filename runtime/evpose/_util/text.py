@@ -13,7 +13,12 @@ import yaml
 from evpose._util.files import PathLike
 from evpose.errors import EvposeError
 
+#: What a spreadsheet shows in place of a value, in any language: #DIV/0!, #WERT!, #NAME?, #N/A.
+SPREADSHEET_ERROR = r"#(?-i:[¡¿]?[A-ZÀ-ÞА-Я][A-ZÀ-ÞА-Я/0]*[!?]|N/?[ABDV]\b)"
+
 _LARGEST_FILE = 1 << 20
+# A column that is too narrow shows as a row of #, with the other cells after it.
+_FAILED_CELL = re.compile(rf'{SPREADSHEET_ERROR}|#{{3,}}"?[,;\t]"?-?\d')
 
 
 class _Loader(yaml.SafeLoader):
@@ -42,6 +47,12 @@ def read_text(path: PathLike, error_type: type[EvposeError]) -> str:
     if len(text) > _LARGEST_FILE:
         raise error_type(f"{path} is over 1 MB, which is too large to be the right file.")
     return text
+
+
+def is_comment(line: str) -> bool:
+    """Whether a table's line is one, and not a row whose first cell has failed."""
+    start = line.lstrip(' "')
+    return start.startswith(("#", "%")) and not _FAILED_CELL.match(start)
 
 
 def read_document(path: PathLike, error_type: type[EvposeError]) -> Any:

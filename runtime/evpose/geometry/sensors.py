@@ -16,7 +16,7 @@ USUAL_SIZE = (346, 260)
 
 # DVS128, DAVIS240, ATIS, DVXplorer Lite, GenX320, DAVIS346, Gen3 and DVXplorer, CeleX-IV, IMX636,
 # CeleX-V and Samsung Gen4.
-_KNOWN_SIZES = np.array(
+KNOWN_SIZES = np.array(
     [
         *[(128, 128), (240, 180), (304, 240), (320, 240), (320, 320), (346, 260)],
         *[(640, 480), (768, 640), (1280, 720), (1280, 800), (1280, 960)],
@@ -79,8 +79,8 @@ def guess_size(camera: Camera) -> Size:
     Spare pixels do little harm, whereas events beyond the edge are lost.
     """
     centre = camera.matrix[:2, 2] + 0.5
-    offsets = np.abs(centre / _KNOWN_SIZES - 0.5).max(axis=1)
-    sizes = list(_KNOWN_SIZES[offsets <= _LARGEST_OFFSET])
+    offsets = np.abs(centre / KNOWN_SIZES - 0.5).max(axis=1)
+    sizes = list(KNOWN_SIZES[offsets <= _LARGEST_OFFSET])
     if offsets.min() > _USUAL_OFFSET:
         sizes.append(2 * _MARGIN * centre)
     return _holding(sizes)
@@ -96,7 +96,7 @@ def fit_size(camera: Camera, packets: Iterable[np.ndarray]) -> Size:
         return guess_size(camera)
     shares = counts.cumsum(axis=1) / counts.sum(axis=1, keepdims=True)
     bulk = (shares < 1 - _STRAY_SHARE).sum(axis=1) + 1
-    for size in _KNOWN_SIZES:
+    for size in KNOWN_SIZES:
         if ((bulk <= size) & (size <= _MARGIN * bulk) & (camera.matrix[:2, 2] < size)).all():
             return _holding([size])
     extent = [

@@ -7,7 +7,7 @@ import numpy as np
 from evpose._util.files import PathLike
 from evpose._util.outputs import GrowingFile
 from evpose.events import Size
-from evpose.io.sources.aedat import PACKET_HEADER, POLARITY_PACKET
+from evpose.io.sources.aedat3 import PACKET_HEADER, POLARITY_PACKET
 
 
 def recording_paths(name: PathLike | None, cameras: int) -> list[str]:

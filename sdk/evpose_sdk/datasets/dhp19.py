@@ -10,7 +10,7 @@ from scipy.io import loadmat
 from evpose._util.jit import kernel
 from evpose.errors import SourceError
 from evpose.geometry.rig import Rig
-from evpose.io.sources.aedat import header_2
+from evpose.io.sources.aedat2 import read_aedat2_header
 from evpose.recording import LabelledRecording
 from evpose_sdk.datasets.dhp19_frames import CHANNELS, SIZE, labelled
 
@@ -99,7 +99,7 @@ def _read_vicon(path: Path) -> np.ndarray:
 
 def _read_movie(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """All four channels in the order stored, and the times of the sync events."""
-    words = np.fromfile(path, ">u4", offset=header_2(path)[1])
+    words = np.fromfile(path, ">u4", offset=read_aedat2_header(path)[1])
     address, t = words[: len(words) // 2 * 2].reshape(-1, 2).T.astype(np.uint32)
     sync = address & (1 << 31 | 1 << 10)
     x, y, channel = address >> 12 & 1023, address >> 22 & 511, address & 15

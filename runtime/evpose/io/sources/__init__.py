@@ -2,26 +2,34 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from evpose._util.files import PathLike
+from evpose._util.jit import kernel
 from evpose.errors import CutOffWarning, EventError, SourceError
 from evpose.events import Size, check_events
-from evpose.io.sources import aedat, aedat4, arrays, bags, hdf5, prophesee, text
+from evpose.geometry.sensors import KNOWN_SIZES, USUAL_SIZE
+from evpose.io.sources import aedat2, aedat3, aedat4, arrays, bags, hdf5, prophesee, text
 from evpose.io.sources.request import DamageError, Reading, Request
 
 __all__ = ["Source", "open_source"]
 
 _READERS: dict[bytes, Callable[[Request], Reading]] = {
     b"#!AER-DAT4": aedat4.read,
-    b"#!AER-DAT": aedat.read,
+    b"#!AER-DAT2.0": aedat2.read,
+    b"#!AER-DAT": aedat3.read,
     b"PK": arrays.read_npz,
     b"\x93NUMPY": arrays.read_npy,
     b"\x89HDF": hdf5.read,
     **dict.fromkeys(bags.SIGNATURES, bags.read),
 }
+
+# Events off the sensor are strays, for the Tracker to drop, unless there are more than this.
+_MOST_STRAYS, _MOST_STRAY_SHARE = 100, 0.1
+_EVENTS_FOR_A_HINT = 2_000_000
 
 
 class Source:
@@ -33,19 +41,23 @@ class Source:
         #: The share of the recording that the latest pass has read.
         self.progress = 0.0
         try:
-            self.size, self._packets = _reader_for(request.path)(request)
+            stated, self._packets = _reader_for(request.path)(request)
+            if (size := request.sensor(stated)) is None:
+                raise request.lacking("its sensor's size", "size={}x{}".format(*self._size_hint()))
+            self.size = size
         except OSError as error:
             raise SourceError(f"Cannot read {request.path}: {error.strerror or error}.") from error
         except (DamageError, EventError) as error:
             raise SourceError(f"{self.name} cannot be read: {error}") from error
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        count = 0
+        count = strays = 0
         try:
             for events, self.progress in self._packets():  # noqa: B020
-                check_events(events, self.size, None, "It")
+                count, strays = count + len(events), strays + _count_invalid(events, *self.size)
+                if strays > max(_MOST_STRAYS, _MOST_STRAY_SHARE * count):
+                    check_events(events, self.size, None, "It")
                 if len(events):
-                    count += len(events)
                     yield events
         except DamageError as error:
             warnings.warn(
@@ -56,6 +68,21 @@ class Source:
         except (OSError, EventError) as error:
             raise SourceError(f"{self.name} cannot be read. {error}") from error
         self.progress = 1.0
+
+    def _size_hint(self) -> Size:
+        """The smallest known sensor that the first events fit, strays aside."""
+        reaches, count = [], 0
+        with suppress(DamageError):
+            for events, _ in self._packets():
+                if len(events):
+                    reaches.append([np.quantile(events[field], 0.999) for field in "xy"])
+                if (count := count + len(events)) > _EVENTS_FOR_A_HINT:
+                    break
+        if not reaches:
+            return USUAL_SIZE
+        reach = np.max(reaches, axis=0)
+        width, height = next((size for size in KNOWN_SIZES if (reach < size).all()), reach + 1)
+        return int(width), int(height)
 
     def is_same(self, other: "Source") -> bool:
         mine, theirs = self._request, other._request
@@ -75,9 +102,19 @@ def open_source(
 
     The rest is for files that do not say: the sensor's `size`, the `unit` of time (s, ms, us or
     ns), and the order of a table's `columns`, such as "xypt". They can also follow the name, as in
-    `events.txt#size=240x180,unit=s`. Unlike `size`, `likely_size` gives way to the file's own.
+    `events.txt#size=240x180,unit=s`, as can an AEDAT 2.0 file's `layout`.
+    Unlike `size`, `likely_size` gives way to the file's own.
     """
     return Source(Request.parse(source, size, unit, columns, likely_size, chunk_bytes))
+
+
+@kernel
+def _count_invalid(events: np.ndarray, width: int, height: int) -> int:
+    count = 0
+    for index in range(len(events)):
+        event = events[index]
+        count += (width - 1 - event.x | height - 1 - event.y | 1 - event.p) < 0
+    return count
 
 
 def _reader_for(path: Path) -> Callable[[Request], Reading]:

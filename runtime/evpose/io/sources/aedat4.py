@@ -24,7 +24,7 @@ def read(request: Request) -> Reading:
                     # The decoder does not tell its place. An event takes about eight bytes.
                     yield packet["events"].view(EVENT_DTYPE), min(8 * count / length, 0.99)
 
-    return request.sensor((streams[chosen]["width"], streams[chosen]["height"])), packets
+    return (streams[chosen]["width"], streams[chosen]["height"]), packets
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def read(request: Request) -> Reading:
 
     with closing(messages()) as first:  # type: ignore[type-var]
         size = next(first, ((0, 0),))[0]
-    return request.sensor(size if any(size) else None), packets
+    return size if any(size) else None, packets
 
 
 def _storage_files(path: Path) -> list[Path]:

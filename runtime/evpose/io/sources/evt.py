@@ -6,13 +6,12 @@ from evpose._util.compiler import trailing_zeros
 from evpose._util.jit import Record, int64, kernel
 from evpose.events import EVENT_DTYPE
 
-_STATE = np.dtype(
-    [(name, "i8") for name in ("started", "wraps", "high", "low", "line", "base", "p")]
-)
+_CLOCK = ("started", "wraps", "high", "jumped", "wraps_before", "high_before")
+STATE = np.dtype([(name, "i8") for name in (*_CLOCK, "low", "line", "base", "p")])
 
 
 def new_state() -> np.ndarray:
-    return np.zeros(1, _STATE)
+    return np.zeros(1, STATE)
 
 
 @kernel
@@ -30,9 +29,20 @@ def _bit_count(mask: int) -> int:
 
 @kernel
 def set_time_high(state: Record, high: int, bits: int) -> int:
-    """Take the upper part of a clock, a counter of so many bits, and return it unwrapped."""
-    if state.high - high >= 1 << (bits - 1):
-        state.wraps += 1
+    """Take the upper part of a clock, a counter of so many bits, and return it unwrapped.
+
+    A jump that is taken back at once was a stray, and must not count as a wrap either way.
+    """
+    near = 1 << bits - 10
+    if abs(high - state.high) > near and state.started:
+        state.jumped = not state.jumped or abs(high - state.high_before) > near
+        if state.jumped:
+            state.wraps_before, state.high_before = state.wraps, state.high
+            state.wraps += state.high - high >= 1 << bits - 1
+        else:
+            state.wraps = state.wraps_before
+    elif state.jumped and high != state.high:
+        state.jumped = 0
     state.started, state.high = 1, high
     return (state.wraps << bits) + high
 
@@ -136,13 +146,14 @@ def decode_libcaer_compressed(words: np.ndarray, states: np.ndarray, base_us: in
 def decode_dat(records: np.ndarray, states: np.ndarray) -> np.ndarray:
     events, state = np.empty(len(records), EVENT_DTYPE), states[0]
     # Every record has a time, so `set_time_high` would write the state for each.
-    base, previous = state.wraps << 32, state.high
+    base, previous, settled = state.wraps << 32, state.high, False
     for index in range(len(records)):
         record = records[index]
         t = record & 0xFFFFFFFF
-        if previous - t >= 1 << 31:
-            base += 1 << 32
+        if not settled or abs(t - previous) > 1 << 22:
+            state.high = previous
+            base, settled = set_time_high(state, t, 32) - t, not state.jumped
         put(events, index, base + t, record >> 32 & 16383, record >> 46 & 16383, record >> 60 & 1)
         previous = t
-    state.wraps, state.high = base >> 32, previous
+    state.high = previous
     return events

@@ -10,7 +10,7 @@ from evpose._util.jit import int64, kernel
 from evpose.errors import SourceError, needing_extra
 from evpose.events import EVENT_DTYPE, NO_EVENTS, Size
 from evpose.io.sources import evt
-from evpose.io.sources.aedat import decode_caer
+from evpose.io.sources.aedat3 import decode_caer
 from evpose.io.sources.request import DamageError
 
 _PACKET = "event_camera_msgs/msg/EventPacket"

@@ -30,7 +30,7 @@ def recognises(path: Path) -> bool:
 def read(request: Request) -> Reading:
     request.expect_one_stream()
     header, offset = read_header(request.path, b"%", b"% end")
-    upper = 0 if _entry(header, "endianness") == "legacy" else 1
+    upper = 0 if re.search(r"\bendianness *[= ] *legacy", header, re.I) else 1
     decoders: dict[str | None, tuple[str, Decode]] = {
         "2": ("<u4", evt.decode_evt2),
         "21": ("<u8", lambda words, state: evt.decode_evt21(words.view("<u4"), state, upper)),
@@ -50,14 +50,14 @@ def read(request: Request) -> Reading:
         state, start = evt.new_state(), offset + 2 * (encoding is None)
         return read_words(request, start, np.dtype(word), lambda words: decode(words, state))
 
-    return request.sensor(stated_size(header)), packets
+    return stated_size(header), packets
 
 
 def stated_size(header: str) -> Size | None:
     sides = [re.search(rf"\b{side}[= ](\d+)", header, re.I) for side in ("width", "height")]
     if sides[0] and sides[1]:
         return int(sides[0][1]), int(sides[1][1])
-    if geometry := re.search(r"geometry[ :](\d+)[x,](\d+)", header):
+    if geometry := re.search(r"geometry[ :=]+(\d+) *[x,] *(\d+)", header, re.I):
         return int(geometry[1]), int(geometry[2])
     return _SYSTEMS.get(_entry(header, "system_ID") or "")
 

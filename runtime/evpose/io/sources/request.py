@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,9 +16,8 @@ MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 
 #: Events, each lot with the share of the recording that has been read.
 Packets = Iterator[tuple[np.ndarray, float]]
-#: The sensor's size, and how to start a pass over the events.
-Reading = tuple[Size, Callable[[], Packets]]
-Stream = TypeVar("Stream")
+#: The sensor's size if the file states it, and how to start a pass over the events.
+Reading = tuple[Size | None, Callable[[], Packets]]
 
 
 class DamageError(Exception):
@@ -42,6 +40,8 @@ class Request:
     columns: str | None
     likely_size: Size | None
     chunk_bytes: int
+    #: How an AEDAT 2.0 file packs its addresses.
+    layout: str | None
 
     @classmethod
     def parse(
@@ -54,40 +54,45 @@ class Request:
         chunk_bytes: int,
     ) -> "Request":
         name = os.fspath(source)
-        path, _, selector = name.rpartition("#")
-        if not path or Path(name).exists():
-            path, selector = name, ""
-        # The stream is the part without a key.
-        options = {key: value for key, _, value in (p.rpartition("=") for p in selector.split(","))}
-        if unknown := options.keys() - {"", "size", "unit", "columns"}:
+        path, options = _split(name)
+        if unknown := options.keys() - {"", "size", "unit", "columns", "layout"}:
             raise SourceError(
-                f"{name}: the options are size, unit and columns, not {unknown.pop()}."
+                f"{name}: the options are size, unit, columns and layout, not {unknown.pop()}."
             )
         size = parse_size(options["size"]) if "size" in options else size and check_size(size)
         unit, columns = options.get("unit", unit), options.get("columns", columns)
         if unit not in (None, *MICROSECONDS):
             raise SourceError(f"{name}: unit is one of {', '.join(MICROSECONDS)}, not {unit!r}.")
-        if columns is not None and sorted(columns.replace("_", "")) != sorted("txyp"):
+        letters = "txyp" if columns is None else columns.replace("_", "").replace("c", "", 1)
+        if sorted(letters) != sorted("txyp"):
             raise SourceError(
-                f"{name}: columns has t, x, y and p once each, and _ for any other column, "
-                f"not {columns!r}."
+                f"{name}: columns has t, x, y and p once each, c for the camera if there are "
+                f"several, and _ for any other column, not {columns!r}."
             )
-        stream = options.get("") or None
-        return cls(name, Path(path), stream, size, unit, columns, likely_size, max(chunk_bytes, 1))
-
-    def lacking(self, what: str, keyword: str, option: str) -> SourceError:
-        """The error for something that only the user can tell."""
-        joint = "," if self.name != str(self.path) and "#" in self.name else "#"
-        return SourceError(
-            f"{self.path} does not say {what}. Give {keyword} to open_source, "
-            f"or name the source as '{self.name}{joint}{option}'."
+        stream, layout = options.get("") or None, options.get("layout")
+        return cls(
+            name, Path(path), stream, size, unit, columns, likely_size, max(chunk_bytes, 1), layout
         )
 
-    def sensor(self, stated: Size | None) -> Size:
+    def spelled(self, *selectors: str) -> str:
+        """The source's name with each of some options in turn, and with those that it has."""
+        path, given = _split(self.name)
+        names = []
+        for selector in selectors:
+            options = given | _options(selector)
+            parts = [options.pop("", ""), *(f"{key}={value}" for key, value in options.items())]
+            names.append(f"'{path}#{','.join(filter(None, parts))}'")
+        return " or ".join(names)
+
+    def lacking(self, what: str, *selectors: str) -> SourceError:
+        """The error for something that only the user can tell, with the likeliest answer first."""
+        return SourceError(
+            f"{self.path} does not say {what}. Name the source as {self.spelled(*selectors)}."
+        )
+
+    def sensor(self, stated: Size | None) -> Size | None:
         if stated is None:
-            if size := self.size or self.likely_size:
-                return size
-            raise self.lacking("its sensor's size", "size=(width, height)", "size=346x260")
+            return self.size or self.likely_size
         stated = check_size(stated)
         if self.size not in (None, stated):
             raise SourceError(
@@ -96,7 +101,7 @@ class Request:
             )
         return stated
 
-    def choose(self, streams: Mapping[str, Stream]) -> Stream:
+    def choose[Stream](self, streams: Mapping[str, Stream]) -> Stream:
         if not streams:
             raise SourceError(f"{self.path} holds no events that evpose can read.")
         if self.stream is None and len(streams) == 1:
@@ -104,9 +109,24 @@ class Request:
         for name, stream in streams.items():
             if self.stream is not None and name.strip("/") == self.stream.strip("/"):
                 return stream
-        listed = " or ".join(f"'{self.path}#{name}'" for name in streams)
         problem = "holds several streams" if self.stream is None else f"has no '{self.stream}'"
-        raise SourceError(f"{self.path} {problem}. Choose one as {listed}.")
+        raise SourceError(f"{self.path} {problem}. Choose one as {self.spelled(*streams)}.")
+
+    def within[Stream](self, streams: Mapping[str, Stream]) -> tuple[Stream, "Request"]:
+        """One of a file's tables, and what is asked of it. An only table may hold many cameras."""
+        if len(streams) == 1 and (self.stream or "").isdigit():
+            return next(iter(streams.values())), self
+        return self.choose(streams), replace(self, stream=None)
 
     def expect_one_stream(self) -> None:
         self.choose({"0": None})
+
+
+def _split(name: str) -> tuple[str, dict[str, str]]:
+    path, _, selector = name.rpartition("#")
+    return (path, _options(selector)) if path and not Path(name).exists() else (name, {})
+
+
+def _options(selector: str) -> dict[str, str]:
+    """The stream is the part without a key."""
+    return {key: value for key, _, value in (part.rpartition("=") for part in selector.split(","))}
