@@ -7,6 +7,7 @@ import pytest
 
 from evpose import EvposeError, Rig
 from testbed import scenes
+from testbed.rigs import mixed_ring
 
 LENSES = [
     ("radtan", [-0.3, 0.12, 0.002, -0.001]),
@@ -69,3 +70,38 @@ def test_dhp19s_real_frame(data):
     assert np.linalg.norm(
         rig.triangulate(frame["cnn_px"]) - labels, axis=-1
     ).mean() == pytest.approx(0.064, abs=0.001)
+
+
+@pytest.mark.parametrize("count", range(2, 9))
+def test_any_number_of_views_of_which_some_miss_a_point(count):
+    rig, rng = mixed_ring(count, rolls=(0, 90, 35, 180)), np.random.default_rng(count)
+    xyz = scenes.MIDDLE + rng.uniform(-0.8, 0.8, (20, 13, 3))
+    seen = rng.random((count, 20, 13)) < 0.6
+    found = rig.triangulate(np.where(seen[..., None], rig.project(xyz), np.nan))
+    np.testing.assert_allclose(found, np.where(seen.sum(0)[..., None] > 1, xyz, np.nan), atol=1e-6)
+
+
+@pytest.mark.parametrize(("count", "wrong"), [(3, 1), (4, 1), (5, 2), (8, 3)])
+def test_wrong_views_do_no_harm_and_the_order_of_cameras_none(count, wrong):
+    rig, rng = mixed_ring(count), np.random.default_rng(count)
+    xyz = scenes.MIDDLE + rng.uniform(-0.8, 0.8, (300, 3))
+    pixels = rig.project(xyz) + rng.normal(0, 0.5, (count, 300, 2))
+    without = Rig(rig.cameras[wrong:]).triangulate(pixels[wrong:])
+    pixels[:wrong] += rng.choice([-1, 1], (wrong, 300, 2)) * rng.uniform(25, 80, (wrong, 300, 2))
+    found = rig.triangulate(pixels)
+    errors, least = (np.linalg.norm(points - xyz, axis=1) for points in (found, without))
+    assert np.percentile(errors, 90) < 1.15 * np.percentile(least, 90)
+    np.testing.assert_allclose(Rig(rig.cameras[::-1]).triangulate(pixels[::-1]), found, atol=1e-9)
+
+
+def test_more_views_average_the_noise():
+    rig, rng = mixed_ring(8), np.random.default_rng(0)
+    xyz = scenes.MIDDLE + rng.uniform(-0.8, 0.8, (500, 3))
+    pixels = rig.project(xyz) + rng.normal(0, 2, (8, 500, 2))
+    two, eight = (
+        np.linalg.norm(
+            Rig(rig.cameras[::step][:count]).triangulate(pixels[::step][:count]) - xyz, axis=1
+        )
+        for count, step in ((2, 2), (8, 1))
+    )
+    assert eight.mean() < 0.6 * two.mean()

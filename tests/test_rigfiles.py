@@ -28,6 +28,7 @@ def test_others_calibrations_reproduce_their_probes(data):
     folder = data / "calibration"
     for name, case in json.loads((folder / "expected.json").read_text())["rigs"].items():
         rig = Rig.load(*(folder / file for file in case["files"]), unit=case["length_unit"])
+        rig = Rig(rig.cameras[:2])
         found = rig.triangulate(
             [[probe[f"pixel_cam{camera}"] for probe in case["probe"]] for camera in (0, 1)]
         )

@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from evpose.calibration.sightings import SIGHTINGS_A_SECOND
-from evpose.geometry.rig import nearest_points
+from evpose.geometry.triangulation import nearest_points
 from evpose.skeleton import BONES, MIRROR, TRUNK
 
 # The head and the right-hand joints, and the usual angle by which their middles' rays miss.

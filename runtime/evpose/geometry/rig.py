@@ -1,5 +1,6 @@
 """The cameras of a rig, and where they stand."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +13,20 @@ from evpose._util.files import PathLike, replacing
 from evpose.errors import RigError
 from evpose.events import Size
 from evpose.geometry.camera import Camera
-from evpose.geometry.rigfiles import Calibration, Hints, read_calibration
+from evpose.geometry.rigfiles import (
+    Calibration,
+    Hints,
+    build_camera,
+    read_calibration,
+    readable_cameras,
+)
 from evpose.geometry.rigfiles.formats import FORMAT_VERSION
-from evpose.geometry.vertical import Up, parse_up
+from evpose.geometry.triangulation import triangulate
+from evpose.geometry.vertical import Up, parse_up, usual_up
 
 MAX_CAMERAS = 8
+
+_log = logging.getLogger(__name__)
 
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 _BASELINES_M = (0.01, 20.0)
@@ -33,10 +43,14 @@ class Rig:
 
     cameras: tuple[Camera, ...]
     up: np.ndarray | None
+    #: `up`, or else the convention of the file's world, whichever of its cameras were chosen.
+    likely_up: np.ndarray
 
     def __init__(self, cameras: Sequence[Camera], up: Up | None = None) -> None:
         object.__setattr__(self, "cameras", tuple(cameras))
         object.__setattr__(self, "up", None if up is None else parse_up(up))
+        likely_up = usual_up(self.cameras) if self.up is None else self.up
+        object.__setattr__(self, "likely_up", likely_up)
         if not 1 <= len(self.cameras) <= MAX_CAMERAS:
             raise RigError(
                 f"A rig has 1 to {MAX_CAMERAS} event cameras, not {len(self.cameras)}. "
@@ -45,7 +59,7 @@ class Rig:
         if len(self.cameras) == 1:
             return
         pairs = list(combinations(self.cameras, 2))
-        if self.baseline == 0 or any(_span(pair) == 0 and _angle_deg(pair) < 1 for pair in pairs):
+        if self.baseline == 0 or any(_coincide(*pair) for pair in pairs):
             raise RigError("Two cameras stand in the same place. Choose different cameras.")
         if not _BASELINES_M[0] <= self.baseline <= _BASELINES_M[1]:
             raise RigError(
@@ -68,23 +82,30 @@ class Rig:
         size: Size | None = None,
         fisheye: bool = False,
         y_up: bool = False,
+        up: Up | None = None,
     ) -> "Rig":
         """Read a calibration in any known format.
 
         `unit` is "m", "cm", "mm", or the metres in one of the file's units. `cameras` picks by
-        index or name, and is the first two by default. The rest are for files that do not say.
+        index or name. By default they are all that the file has in use. `up` replaces the file's
+        own. The rest are for files that do not say.
         """
         if not paths:
             raise RigError("Give the path of a calibration file.")
         try:
             calibration = read_calibration(paths, Hints(size, fisheye, y_up))
-            chosen = _choose(calibration.cameras, cameras)
+            chosen = _in_use(calibration) if cameras is None else _chosen(calibration, cameras)
             scale = _scale(calibration, chosen, unit)
-            return cls(tuple(camera.moved(np.eye(4), scale) for camera in chosen))
+            rig = cls(
+                [c.moved(np.eye(4), scale) for c in chosen], calibration.up if up is None else up
+            )
         except RigError as error:
             names = " and ".join(map(str, paths))
             named = any(str(path) in str(error) for path in paths)
             raise RigError(str(error) if named else f"{names}: {error}") from error
+        if rig.up is None:
+            object.__setattr__(rig, "likely_up", usual_up(readable_cameras(calibration)))
+        return rig
 
     def save(self, path: PathLike) -> None:
         entries = [
@@ -98,7 +119,8 @@ class Rig:
             }
             for camera in self.cameras
         ]
-        document = {"evpose_rig": FORMAT_VERSION, "cameras": entries}
+        stated = {} if self.up is None else {"up": axis_name(self.up) or self.up.tolist()}
+        document = {"evpose_rig": FORMAT_VERSION, **stated, "cameras": entries}
         with replacing(path) as file:
             yaml.safe_dump(
                 document, file, encoding="utf-8", sort_keys=False, default_flow_style=None
@@ -106,11 +128,12 @@ class Rig:
 
     @property
     def baseline(self) -> float:
+        """The greatest distance between two cameras."""
         return _span(self.cameras)
 
     @property
     def angle_deg(self) -> float:
-        """Between the directions that the cameras look in."""
+        """The greatest angle between the directions that two cameras look in."""
         return _angle_deg(self.cameras)
 
     def transformed(self, new_from_old: np.ndarray) -> "Rig":
@@ -124,28 +147,37 @@ class Rig:
         return np.stack([camera.project(xyz) for camera in self.cameras])
 
     def triangulate(self, pixels: np.ndarray, confidence: np.ndarray | None = None) -> np.ndarray:
-        """From (cameras, n, 2) raw pixels to (n, 3) metres, or NaN where the rays do not meet.
+        """From (cameras, n, 2) raw pixels to (n, 3) metres, or NaN where no two rays meet.
 
-        `confidence` is (cameras, n): each ray pulls in proportion to it.
+        A pixel is NaN where a camera does not see the point. `confidence` is (cameras, n): each
+        ray pulls in proportion to it. Of three rays or more, one that the rest contradict does not.
         """
-        self._require(2)
+        count = len(self.cameras)
+        if count < 2:
+            raise RigError("This needs 2 cameras or more, but the rig has 1.")
         pixels = np.asarray(pixels, np.float64)
-        if pixels.ndim < 3 or (len(pixels), pixels.shape[-1]) != (2, 2):
-            raise RigError(f"pixels must have the shape (2 cameras, n, 2), not {pixels.shape}.")
-        first, second = (c.rays(p) for c, p in zip(self.cameras, pixels, strict=True))
-        origin = self.cameras[0].centre
-        near_first, near_second = nearest_points(first, second, self.cameras[1].centre - origin)
-        weights = np.ones(pixels.shape[:-1]) if confidence is None else np.asarray(confidence)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            share = np.where(weights.min(axis=0) > 0, weights[1] / weights.sum(axis=0), np.nan)
-        return origin + near_first + (near_second - near_first) * share[..., None]
-
-    def _require(self, count: int) -> None:
-        if not 1 <= count <= len(self.cameras):
+        if pixels.ndim < 3 or (len(pixels), pixels.shape[-1]) != (count, 2):
             raise RigError(
-                f"This needs {count} cameras, but the rig has {len(self.cameras)}. "
-                "Give a stereo calibration, or track with one camera."
+                f"pixels must have the shape ({count} cameras, n, 2), not {pixels.shape}. Give NaN "
+                "for a camera that does not see a point, or load fewer cameras with cameras=."
             )
+        try:
+            weights = np.broadcast_to(1.0 if confidence is None else confidence, pixels.shape[:-1])
+        except ValueError:
+            raise RigError(f"confidence must have the shape {pixels.shape[:-1]}.") from None
+        rays = np.stack([c.rays(p) for c, p in zip(self.cameras, pixels, strict=True)])
+        rays[~np.isfinite(pixels).all(axis=-1)] = np.nan
+        centres = np.array([camera.centre for camera in self.cameras])
+        points = triangulate(centres, rays.reshape(count, -1, 3), weights.reshape(count, -1))
+        return points.reshape(rays.shape[1:])
+
+
+def axis_name(direction: np.ndarray) -> str | None:
+    """Such as z or -y, for a direction along an axis."""
+    axis = np.abs(direction).argmax()
+    return (
+        "-" * int(direction[axis] < 0) + "xyz"[axis] if abs(direction[axis]) > 1 - 1e-12 else None
+    )
 
 
 def _share_a_view(first: Camera, second: Camera) -> bool:
@@ -155,36 +187,58 @@ def _share_a_view(first: Camera, second: Camera) -> bool:
     return bool(((pixels > 0) & (pixels < second.size)).all(axis=-1).any())
 
 
-def nearest_points(first: np.ndarray, second: np.ndarray, baseline: np.ndarray) -> list[np.ndarray]:
-    """Where rays from the origin and rays from `baseline` come nearest: the points on each."""
-    normal = np.cross(first, second)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        normal /= (normal**2).sum(axis=-1, keepdims=True)
-    return [
-        start + ray * (np.cross(baseline, other) * normal).sum(axis=-1, keepdims=True)
-        for start, ray, other in ((0, first, second), (baseline, second, first))
-    ]
+def _coincide(first: Camera, second: Camera) -> bool:
+    return _span((first, second)) == 0 and _angle_deg((first, second)) < 1
 
 
 def _span(cameras: Sequence[Camera]) -> float:
-    """The greatest distance between two cameras."""
     return max(math.dist(one.centre, other.centre) for one in cameras for other in cameras)
 
 
 def _angle_deg(cameras: Sequence[Camera]) -> float:
-    cosine = cameras[0].world_to_camera[2, :3] @ cameras[-1].world_to_camera[2, :3]
-    return float(np.degrees(np.arccos(np.clip(cosine, -1, 1))))
+    forwards = np.array([camera.world_to_camera[2, :3] for camera in cameras])
+    return float(np.degrees(np.arccos(np.clip((forwards @ forwards.T).min(), -1, 1))))
 
 
-def _choose(cameras: list[Camera], wanted: Sequence[int | str] | None) -> list[Camera]:
-    if wanted is None:
-        return cameras[:2]
-    known: dict[int | str, Camera] = {str(index): c for index, c in enumerate(cameras)}
-    known |= {camera.name: camera for camera in cameras} | dict(enumerate(cameras))
-    if missing := [key for key in wanted if key not in known]:
-        listed = ", ".join(f"{index} ({camera.name})" for index, camera in enumerate(cameras))
-        raise RigError(f"There is no camera {missing[0]!r}; it has only {listed}.")
-    return [known[key] for key in wanted]
+def _in_use(calibration: Calibration) -> list[Camera]:
+    """Every camera but those that the file sets aside, leaves unplaced or puts in one place."""
+    listed = [one for one in calibration.cameras if not one.unused] or calibration.cameras
+    advice = f"Choose with cameras= (--cameras) among {_choices(calibration)}."
+    if len(listed) > MAX_CAMERAS:
+        raise RigError(f"It has {len(listed)} cameras, and a rig has up to {MAX_CAMERAS}. {advice}")
+    try:
+        cameras = [build_camera(one) for one in listed]
+    except RigError as error:
+        if len(listed) == 1:
+            raise
+        raise RigError(f"{error} Or leave that camera out. {advice}") from error
+    # One of two such cameras is a copy of the other, and nothing tells which.
+    apart = [one for one in cameras if sum(_coincide(one, other) for other in cameras) == 1]
+    cameras = apart if len(apart) > 1 else cameras
+    if len(cameras) < len(calibration.cameras):
+        _log.warning(
+            "The rig is the cameras %s. The others are unused, or lack a place of their own.",
+            ", ".join(camera.name for camera in cameras),
+        )
+    return cameras
+
+
+def _chosen(calibration: Calibration, wanted: Sequence[int | str]) -> list[Camera]:
+    """Text means a name, unless all of it makes sense only as numbers."""
+    listed = calibration.cameras
+    names = {one.name: index for index, one in enumerate(listed)}
+    numbers = {str(index): index for index in range(len(listed))}
+    by_name = all(key in names for key in wanted if isinstance(key, str))
+    known = numbers | names if by_name else names | numbers
+    indices = [(known if isinstance(key, str) else numbers).get(str(key)) for key in wanted]
+    if None in indices:
+        missing = wanted[indices.index(None)]
+        raise RigError(f"There is no camera {missing!r}; it has only {_choices(calibration)}.")
+    return [build_camera(listed[index]) for index in indices if index is not None]
+
+
+def _choices(calibration: Calibration) -> str:
+    return ", ".join(f"{index} ({one.name})" for index, one in enumerate(calibration.cameras))
 
 
 def _scale(calibration: Calibration, cameras: list[Camera], unit: str | float | None) -> float:

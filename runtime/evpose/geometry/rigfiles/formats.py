@@ -2,32 +2,34 @@
 
 import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from evpose.errors import RigError
+from evpose.geometry.camera import Camera
+from evpose.geometry.rigfiles import opencv
 from evpose.geometry.rigfiles.parts import (
     Calibration,
+    Document,
     Hints,
+    Listed,
+    is_true,
     make_camera,
     numbers,
     pinhole,
     rigid,
     rotation_of,
+    rotation_of_quaternion,
 )
-
-Document = dict[str, Any]
 
 FORMAT_VERSION = 1
 _OWN_KEYS = ("name", "size", "matrix", "world_to_camera", "distortion", "distortion_model")
-# What OpenCV users call a stereo pair's entries. # stands for the camera.
-_OPENCV_NAMES = {
-    "matrix": "k#|m#|cm#|mtx#|cameramatrix#|#cameramatrix|intrinsics?#",
-    "distortion": "d#|dist#|distcoeffs?#|#distcoeffs?|distortion(coefficients)?#",
-    "rotation": "r|rot|rotation(matrix)?",
-    "translation": "t|trans|translation(vector)?",
+_BASALT_DISTORTION = {
+    "kb4": ("k1", "k2", "k3", "k4"),
+    "pinhole-radtan8": ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"),
 }
 
 
@@ -48,52 +50,120 @@ def _own(documents: list[Document], hints: Hints) -> Calibration:
     document = _only(documents)
     if int(document.get("evpose_rig", FORMAT_VERSION)) > FORMAT_VERSION:
         raise RigError("It was written by a newer evpose. Upgrade evpose to read it.")
-    _check_keys(document, ("evpose_rig", "cameras"))
-    cameras = []
-    for index, entry in enumerate(document["cameras"]):
+    _check_keys(document, ("evpose_rig", "cameras", "up"))
+
+    def build(name: str, entry: Document) -> Camera:
         _check_keys(entry, _OWN_KEYS)
-        cameras.append(
-            make_camera(
-                entry.get("name", f"cam{index}"),
-                entry.get("size", hints.size),
-                numbers(entry["matrix"], 3, 3),
-                numbers(entry["world_to_camera"], 4, 4),
-                entry.get("distortion") or (),
-                entry.get("distortion_model", "radtan"),
-            )
+        return make_camera(
+            name,
+            entry.get("size", hints.size),
+            numbers(entry["matrix"], 3, 3),
+            numbers(entry["world_to_camera"], 4, 4),
+            entry.get("distortion") or (),
+            entry.get("distortion_model", "radtan"),
         )
-    return Calibration(cameras)
+
+    named = [(entry.get("name", f"cam{i}"), entry) for i, entry in enumerate(document["cameras"])]
+    return Calibration(_listed(named, build), up=document.get("up"))
 
 
-def _chain(entries: Document, link: Callable[[int], Any], intrinsics: str) -> Calibration:
-    """Kalibr's and DSEC's cameras, each placed from the one before."""
-    cameras, pose = [], np.eye(4)
-    for index in range(sum(bool(re.fullmatch(r"cam\d+", str(key))) for key in entries)):
-        name = f"cam{index}"
-        entry, pose = entries[name], numbers(link(index), 4, 4) @ pose if index else pose
-        if entry.get("camera_type", "event") != "event":
-            continue
+def _listed[Entry](
+    named: Iterable[tuple[object, Entry]], build: Callable[[str, Entry], Camera]
+) -> list[Listed]:
+    return [Listed(str(name), partial(build, str(name), entry)) for name, entry in named]
+
+
+def _chain(entries: Document, pose_of: Callable[[int], np.ndarray], intrinsics: str) -> Calibration:
+    """Kalibr's and DSEC's cameras, in the axes of the first. Frame cameras are left out."""
+
+    def build(name: str, entry: Document) -> Camera:
         projection = entry.get("camera_model", "pinhole")
         model = entry["distortion_model"] if projection == "pinhole" else projection
-        matrix = pinhole(*numbers(entry[intrinsics])[-4:])
-        distortion = entry.get("distortion_coeffs", ())
-        cameras.append(make_camera(name, entry["resolution"], matrix, pose, distortion, model))
-    return Calibration(cameras)
+        matrix, pose = pinhole(*numbers(entry[intrinsics])[-4:]), pose_of(int(name[3:]))
+        distortion = entry.get("distortion_coeffs") or ()
+        return make_camera(name, entry["resolution"], matrix, pose, distortion, model)
+
+    names = sorted((key for key in map(str, entries) if re.fullmatch(r"cam\d+", key)), key=_natural)
+    named = [(n, entries[n]) for n in names if entries[n].get("camera_type", "event") == "event"]
+    return Calibration(_listed(named, build))
+
+
+def _natural(name: str) -> tuple[int, str]:
+    """The order in which 2 comes before 10."""
+    return len(name), name
+
+
+def _transform(entry: Any) -> np.ndarray:
+    """Some tools leave out the last row."""
+    values = numbers(entry)
+    return numbers(np.append(values, [0, 0, 0, 1]) if len(values) == 12 else values, 4, 4)
 
 
 def _kalibr(documents: list[Document], hints: Hints) -> Calibration:
     entries = _only(documents)
-    return _chain(entries, lambda index: entries[f"cam{index}"]["T_cn_cnm1"], "intrinsics")
+
+    def from_imu(index: int) -> np.ndarray:
+        entry = entries[f"cam{index}"]
+        if "T_cam_imu" in entry:
+            return _transform(entry["T_cam_imu"])
+        if "T_imu_cam" in entry:
+            return np.linalg.inv(_transform(entry["T_imu_cam"]))
+        raise RigError(f"cam{index} has no place: it needs T_cn_cnm1, T_cam_imu or T_imu_cam.")
+
+    def pose_of(index: int) -> np.ndarray:
+        if index == 0:
+            return np.eye(4)
+        entry = entries[f"cam{index}"]
+        if "T_cn_cnm1" in entry:
+            return _transform(entry["T_cn_cnm1"]) @ pose_of(index - 1)
+        return from_imu(index) @ np.linalg.inv(from_imu(0))
+
+    return _chain(entries, pose_of, "intrinsics")
 
 
 def _dsec(documents: list[Document], hints: Hints) -> Calibration:
     document = _only(documents)
-    links = document["extrinsics"]
-    return _chain(document["intrinsics"], lambda i: links[f"T_{i}{i - 1}"], "camera_matrix")
+
+    def pose_of(index: int) -> np.ndarray:
+        if index == 0:
+            return np.eye(4)
+        return _transform(document["extrinsics"][f"T_{index}{index - 1}"]) @ pose_of(index - 1)
+
+    return _chain(document["intrinsics"], pose_of, "camera_matrix")
+
+
+def _basalt(documents: list[Document], hints: Hints) -> Calibration:
+    """In the axes of the first camera, like Kalibr's."""
+    document = _only(documents)["value0"]
+
+    def to_imu(index: int) -> np.ndarray:
+        pose = document["T_imu_cam"][index]
+        rotation = rotation_of_quaternion(*(float(pose[f"q{axis}"]) for axis in "xyzw"))
+        return rigid(rotation, numbers([pose[f"p{axis}"] for axis in "xyz"], 3))
+
+    def build(name: str, index: int) -> Camera:
+        model, lens = (document["intrinsics"][index][key] for key in ("camera_type", "intrinsics"))
+        sizes = document.get("resolution")
+        return make_camera(
+            name,
+            sizes[index] if sizes else hints.size,
+            pinhole(*numbers([lens[key] for key in ("fx", "fy", "cx", "cy")])),
+            np.linalg.solve(to_imu(index), to_imu(0)),
+            [lens[key] for key in _BASALT_DISTORTION.get(model, ())],
+            model,
+        )
+
+    return Calibration(_listed(((f"cam{i}", i) for i in range(len(document["intrinsics"]))), build))
+
+
+def _is_camera_info(document: Document) -> bool:
+    return {"camera_matrix", "image_width", "projection_matrix"} <= document.keys()
 
 
 def _camera_info(documents: list[Document], hints: Hints) -> Calibration:
     poses = [np.eye(4)]
+    if len(documents) > 2:
+        raise RigError("camera_info files describe one camera or a stereo pair. Give one or two.")
     if len(documents) > 1:
         left, right = (numbers(d["rectification_matrix"], 3, 3) for d in documents)
         first, second = (numbers(d["projection_matrix"], 3, 4) for d in documents)
@@ -105,99 +175,87 @@ def _camera_info(documents: list[Document], hints: Hints) -> Calibration:
             )
         shift = np.array([second[0, 3] / second[0, 0], second[1, 3] / second[1, 1], 0])
         poses.append(rigid(right.T @ left, right.T @ shift))
-    return Calibration(
-        [
-            make_camera(
-                document.get("camera_name", "camera"),
-                (document["image_width"], document["image_height"]),
-                numbers(document["camera_matrix"], 3, 3),
-                pose,
-                document["distortion_coefficients"],
-                document.get("distortion_model", "fisheye" if hints.fisheye else "radtan"),
-            )
-            for document, pose in zip(documents, poses, strict=True)
-        ]
-    )
 
-
-def _opencv_entry(documents: list[Document], what: str, camera: int = 0) -> Any:
-    side = ("(1|l|left)", "(2|r|right)")[camera]
-    pattern = _OPENCV_NAMES[what].replace("#", side)
-    for document in documents:
-        for key, entry in document.items():
-            if re.fullmatch(pattern, str(key).lower().replace("_", "")):
-                return entry
-    return None
-
-
-def _opencv(documents: list[Document], hints: Hints) -> Calibration:
-    def entry(what: str, camera: int = 0) -> Any:
-        if (found := _opencv_entry(documents, what, camera)) is None:
-            raise RigError(
-                f"The {what} is missing. OpenCV's stereo calibration needs K1, D1, K2, D2, R and "
-                "T; give both files if they are in two."
-            )
-        return found
-
-    merged = {str(k).lower().replace("_", ""): v for d in documents for k, v in d.items()}
-    size = merged.get("imagesize", hints.size)
-    if "imagewidth" in merged:
-        size = merged["imagewidth"], merged["imageheight"]
-    poses = np.eye(4), rigid(rotation_of(entry("rotation")), numbers(entry("translation"), 3))
-    model = "fisheye" if hints.fisheye else "radtan"
-    cameras = [
-        make_camera(
-            f"cam{i}", size, numbers(entry("matrix", i), 3, 3), pose, entry("distortion", i), model
+    def build(name: str, index: int) -> Camera:
+        document = documents[index]
+        return make_camera(
+            name,
+            (document["image_width"], document["image_height"]),
+            numbers(document["camera_matrix"], 3, 3),
+            poses[index],
+            document["distortion_coefficients"],
+            document.get("distortion_model", "fisheye" if hints.fisheye else "radtan"),
         )
-        for i, pose in enumerate(poses)
-    ]
-    return Calibration(cameras, any_unit=True)
+
+    named = [(document.get("camera_name", "camera"), i) for i, document in enumerate(documents)]
+    return Calibration(_listed(named, build))
 
 
-def _tables(document: Document) -> Document:
-    return {k: v for k, v in document.items() if isinstance(v, dict) and "distortions" in v}
+def _camera_tables(document: Document) -> Document:
+    """Pose2Sim's and anipose's are at the top. Caliscope's may be within `cameras`."""
+    within = document.get("cameras")
+    return {
+        key: table
+        for key, table in (within if isinstance(within, dict) else document).items()
+        if isinstance(table, dict) and table.keys() & {"distortions", "rotation_count"}
+    }
 
 
 def _pose2sim(documents: list[Document], hints: Hints) -> Calibration:
-    return Calibration(
-        [
-            make_camera(
-                table.get("name", key),
-                table["size"],
-                numbers(table["matrix"], 3, 3),
-                rigid(rotation_of(table["rotation"]), numbers(table["translation"], 3)),
-                table["distortions"],
-                "fisheye" if table.get("fisheye", hints.fisheye) else "radtan",
-            )
-            for key, table in _tables(_only(documents)).items()
-        ]
-    )
+    def is_placed(table: Document) -> bool:
+        return all(
+            table.get(key, "null") not in ("null", []) for key in ("rotation", "translation")
+        )
+
+    def build(name: str, table: Document) -> Camera:
+        if not is_placed(table):
+            raise RigError(f"Camera '{name}' has no place: its rotation or translation is missing.")
+        return make_camera(
+            name,
+            table.get("size", hints.size),
+            numbers(table["matrix"], 3, 3),
+            rigid(rotation_of(table["rotation"]), numbers(table["translation"], 3)),
+            table["distortions"],
+            "fisheye" if is_true(table.get("fisheye", hints.fisheye)) else "radtan",
+        )
+
+    cameras = []
+    for key, table in _camera_tables(_only(documents)).items():
+        name, unused = str(table.get("name", key)), is_true(table.get("ignore"))
+        cameras.append(Listed(name, partial(build, name, table), unused or not is_placed(table)))
+    return Calibration(cameras)
 
 
 def _inivation(documents: list[Document], hints: Hints) -> Calibration:
-    return Calibration(
-        [
-            make_camera(
-                entry["name"],
-                entry["resolution"],
-                pinhole(*numbers(entry["focalLength"], 2), *numbers(entry["principalPoint"], 2)),
-                numbers(entry["transformationToC0"], 4, 4),  # from C0, despite its name
-                entry["distortionCoefficients"] or (),
-                entry["distortionModel"],
-            )
-            for _, entry in sorted(_only(documents)["cameras"].items())
-        ]
-    )
+    def build(name: str, entry: Document) -> Camera:
+        return make_camera(
+            name,
+            entry["resolution"],
+            pinhole(*numbers(entry["focalLength"], 2), *numbers(entry["principalPoint"], 2)),
+            numbers(entry["transformationToC0"], 4, 4),  # from C0, despite its name
+            entry["distortionCoefficients"] or (),
+            entry["distortionModel"],
+        )
+
+    entries = _only(documents)["cameras"]
+    ordered = [entries[key] for key in sorted(entries, key=_natural)]
+    return Calibration(_listed(((entry["name"], entry) for entry in ordered), build))
+
+
+def _is_kalibr(document: Document) -> bool:
+    first = document.get("cam0")
+    return isinstance(first, dict) and "intrinsics" in first
 
 
 READERS: list[
     tuple[Callable[[Document], object], Callable[[list[Document], Hints], Calibration]]
 ] = [
     (lambda document: isinstance(document.get("cameras"), list), _own),
+    (_camera_tables, _pose2sim),
     (lambda document: isinstance(document.get("cameras"), dict), _inivation),
-    (_tables, _pose2sim),
-    (lambda document: "cam0" in document, _kalibr),
+    (_is_kalibr, _kalibr),
+    (lambda document: "value0" in document, _basalt),
     (lambda document: "intrinsics" in document and "extrinsics" in document, _dsec),
-    (lambda document: "camera_matrix" in document and "image_width" in document, _camera_info),
-    (lambda document: any(_opencv_entry([document], what) for what in _OPENCV_NAMES), _opencv),
+    (_is_camera_info, _camera_info),
+    (opencv.recognises, opencv.read),
 ]

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from evpose._util.files import ARCHIVE_ERRORS, PathLike
-from evpose._util.text import read_text
+from evpose._util.text import is_comment, read_text
 from evpose.errors import RigError
 from evpose.geometry.camera import Camera
-from evpose.geometry.rigfiles.parts import Calibration, Hints, make_camera, rigid
+from evpose.geometry.rigfiles.parts import Calibration, Hints, Listed, make_camera, rigid
 
 SUFFIXES = (".npy", ".txt", ".csv")
 
@@ -25,7 +26,7 @@ def read(paths: Sequence[PathLike], hints: Hints) -> Calibration:
             matrices = np.array([[1, 0, 0], [0, -1, hints.size[1]], [0, 0, 1]]) @ matrices
         for index, matrix in enumerate(matrices):
             name = path.stem if len(matrices) == 1 else f"{path.stem}{index}"
-            cameras.append(from_projection(name, matrix, hints))
+            cameras.append(Listed(name, partial(from_projection, name, matrix, hints)))
     return Calibration(cameras, any_unit=True)
 
 
@@ -48,8 +49,11 @@ def _matrices(path: Path) -> np.ndarray:
         if path.suffix.lower() == ".npy":
             values = np.load(path).astype(np.float64)
         else:
+            lines = [
+                line for line in read_text(path, RigError).splitlines() if not is_comment(line)
+            ]
             values = np.loadtxt(
-                re.sub("[,;]", " ", read_text(path, RigError)).splitlines(), ndmin=2
+                [re.sub("[,;]", " ", line) for line in lines], comments=None, ndmin=2
             )
         if values.shape[-1] not in (4, 12):
             raise ValueError(f"its shape is {values.shape}")
