@@ -106,6 +106,10 @@ def test_dhp19s_real_markers(data, tmp_path):
 def tables(folder, rig, xyz, style=str):
     pixels = rig.project(xyz)
     pixels[0, 3] += 60  # a wrong click
+    return written_tables(folder, pixels, xyz, style)
+
+
+def written_tables(folder, pixels, xyz, style=str):
     image = [
         f"{c},{n},{u:.4f},{v:.4f}" for c, view in enumerate(pixels) for n, (u, v) in enumerate(view)
     ]
@@ -146,3 +150,25 @@ def test_show_and_import_into_a_robots_frame(rig, tmp_path):
     run("evpose-rig", "import", demo.RIG, "--origin", "1,0,0,0,0,90", cwd=tmp_path)
     np.testing.assert_allclose(Rig.load(tmp_path / "rig.yaml").cameras[0].centre, [3, 2.9, 1.9])
     assert "exists already" in run("evpose-rig", "import", demo.RIG, cwd=tmp_path, fails=True)
+
+
+@pytest.mark.parametrize(("count", "factor"), [(12, 10), (12, 0.1), (30, 100), (60, 10), (60, 1e4)])
+def test_a_misplaced_decimal_point_is_named_and_does_no_harm(rig, tmp_path, count, factor):
+    rng = np.random.default_rng(count)
+    xyz = scenes.MIDDLE + rng.uniform(-0.8, 0.8, (count, 3))
+    pixels = rig.project(xyz) + rng.normal(0, 0.2, (2, count, 2))
+    typed = xyz.copy()
+    typed[5, 2] *= factor
+    fit = calibrate_from_points(*written_tables(tmp_path, pixels, typed), size=(346, 260))
+    (mistake,) = fit.mistakes
+    assert "Point '5'" in mistake and "X, Y and Z" in mistake and fit.error_mm < 6
+    assert np.linalg.norm(fit.rig.triangulate(rig.project(xyz)) - xyz, axis=1).mean() < 0.005
+
+
+@pytest.mark.parametrize(("old", "new"), [("\n0,", "\n#DIV/0!,"), ("\n7,", "\n#N/A,")])
+def test_a_failed_cell_in_a_table_of_points_is_no_comment(rig, tmp_path, old, new):
+    xyz = scenes.MIDDLE + np.random.default_rng(0).uniform(-0.8, 0.8, (20, 3))
+    pixels, places = tables(tmp_path, rig, xyz)
+    places.write_text(places.read_text().replace(old, new))
+    with pytest.raises(EvposeError, match=rf"line \d has {new[1:-1]}"):
+        calibrate_from_points(pixels, places)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evpose._util.files import PathLike
-from evpose._util.text import read_text
+from evpose._util.text import SPREADSHEET_ERROR, is_comment, read_text
 from evpose.errors import RigError
 
 #: A point's name, and the number of the position that it is in.
@@ -44,7 +44,11 @@ def read_points(path: PathLike, axes: str) -> PointTable:
     seen = set()
     for number, cells in enumerate(rows, start + 2):
         row = [cell.strip() for cell in cells]
-        if not any(row) or [cell.lower() for cell in row] == titles or row[0].startswith("#"):
+        if (
+            not any(row)
+            or [cell.lower() for cell in row] == titles
+            or is_comment(delimiter.join(row))
+        ):
             continue
         where = f"{path}, line {number}"
         if any(row[len(titles) :]):
@@ -57,6 +61,8 @@ def read_points(path: PathLike, axes: str) -> PointTable:
             for title in ("camera", "point")
         )
         camera = camera if axes == "uv" else ""
+        if failed := re.search(SPREADSHEET_ERROR, f"{camera} {name}"):
+            raise RigError(f"{where} has {failed[0]} in place of a name. Mend that cell.")
         if not name or (axes == "uv" and not camera) or (camera, name) in seen:
             raise RigError(
                 f"{where} must name a point, and a camera for pixels, that no other line does."
