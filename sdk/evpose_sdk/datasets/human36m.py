@@ -15,6 +15,9 @@ from evpose_sdk.datasets.sequences import Sequence
 
 # Human3.6M stores 32 joints, of which these move.
 _MOVING_JOINTS = [0, 1, 2, 3, 6, 7, 8, 12, 13, 14, 15, 17, 18, 19, 25, 26, 27]
+# The limbs' joints in COCO's order and in Human3.6M's: shoulders, elbows, wrists, hips, knees and
+# ankles, the left one first.
+_COCO_LIMBS, _HUMAN36M_LIMBS = list(range(5, 17)), [11, 14, 12, 15, 13, 16, 4, 1, 5, 2, 6, 3]
 _TEST_SUBJECTS = ("S9", "S11", "Validate/")
 _IMAGE_SIZES = {17: (1000, 1000), 15: (640, 480)}
 _POINTS_A_CAMERA = 3000
@@ -56,17 +59,16 @@ def read_videopose3d(poses_file: Path, keypoints_file: Path) -> dict[str, list[S
                 for action in actions
             ]
             pixels, xyz = (np.concatenate(part) for part in zip(*pairs, strict=True))
-            size = _IMAGE_SIZES[xyz.shape[1]]
-            stride = xyz[..., 0].size // _POINTS_A_CAMERA * 2 + 1
+            size, coco = _IMAGE_SIZES[xyz.shape[1]], _is_coco(pixels)
+            if coco:
+                pixels, xyz = pixels[:, _COCO_LIMBS], xyz[:, _HUMAN36M_LIMBS]
+            stride = len(xyz) * xyz.shape[1] // _POINTS_A_CAMERA + 1
             camera = resect(
-                subject, pixels.reshape(-1, 2)[::stride], xyz.reshape(-1, 3)[::stride], size
+                subject, pixels[::stride].reshape(-1, 2), xyz[::stride].reshape(-1, 3), size
             )
-            splits[
-                "test"
-                if subject in _TEST_SUBJECTS or subject.startswith(_TEST_SUBJECTS[-1])
-                else "train"
-            ] += [
-                Sequence.seen_by(replace(camera, size=size), *pair, action.split()[0])
+            tested = subject in _TEST_SUBJECTS or subject.startswith(_TEST_SUBJECTS[-1])
+            splits["test" if tested else "train"] += [
+                Sequence.seen_by(replace(camera, size=size), *pair, action.split()[0], coco)
                 for pair, action in zip(pairs, actions, strict=True)
                 if len(pair[0])
             ]
@@ -77,13 +79,19 @@ def read_videopose3d(poses_file: Path, keypoints_file: Path) -> dict[str, list[S
     return splits
 
 
+def _is_coco(pixels: np.ndarray) -> bool:
+    """COCO's first five keypoints are all on the face, where Human3.6M's span a leg."""
+    face, body = (np.ptp(part, axis=1).max(axis=-1) for part in (pixels[:, :5], pixels))
+    return pixels.shape[1] == 17 and bool(np.median(face) < 0.3 * np.median(body))
+
+
 def _paired(pixels: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Some videos run on after their motion capture, and HumanEva marks bad frames with NaN."""
     xyz = xyz[:, _MOVING_JOINTS] if xyz.shape[1] == 32 else xyz
     if xyz.shape[1] not in _IMAGE_SIZES or pixels.shape[1] != xyz.shape[1]:
         raise SourceError(
             f"The keypoints have {pixels.shape[1]} joints and the poses {xyz.shape[1]}. Both need "
-            "17, or 15."
+            "17, in Human3.6M's order or COCO's, or HumanEva's 15."
         )
     pixels, xyz = pixels[: len(xyz), :, :2], xyz[: len(pixels)]
     good = np.isfinite(xyz).all(axis=(1, 2)) & np.isfinite(pixels).all(axis=(1, 2))

@@ -20,6 +20,8 @@ _MIRRORS = {
     15: [0, 1, 5, 6, 7, 2, 3, 4, 11, 12, 13, 8, 9, 10, 14],
     17: [0, 4, 5, 6, 1, 2, 3, 7, 8, 9, 10, 14, 15, 16, 11, 12, 13],
 }
+#: The nose, and then pairs of left and right.
+COCO_MIRROR = np.array([0, *np.arange(1, 17).reshape(8, 2)[:, ::-1].ravel()])
 _WINDOWS_A_DRAW = 8
 
 
@@ -30,10 +32,16 @@ class Sequence:
     #: (frames, joints, 3), metres from the root.
     joints: np.ndarray
     action: str
+    #: Whether the keypoints are COCO's 17, and not the same points as the joints.
+    coco: bool = False
+
+    @property
+    def keypoint_mirror(self) -> np.ndarray:
+        return COCO_MIRROR if self.coco else np.array(_MIRRORS[self.joints.shape[1]])
 
     @classmethod
     def seen_by(
-        cls, camera: Camera, pixels: np.ndarray, xyz: np.ndarray, action: str
+        cls, camera: Camera, pixels: np.ndarray, xyz: np.ndarray, action: str, coco: bool = False
     ) -> "Sequence":
         root = xyz[:, [5, 6] if xyz.shape[1] == 13 else [0]].mean(axis=1, keepdims=True)
         keypoints = (2 * pixels - camera.size) / camera.size[0]
@@ -41,6 +49,7 @@ class Sequence:
             keypoints.astype("f4"),
             ((xyz - root) @ camera.world_to_camera[:3, :3].T).astype("f4"),
             action,
+            coco,
         )
 
     def windows(self, middles: np.ndarray, frames: int) -> np.ndarray:
@@ -73,6 +82,7 @@ def save_sequences(path: PathLike, sequences: list[Sequence]) -> None:
             file,
             lengths=[len(one.joints) for one in sequences],
             actions=[one.action for one in sequences],
+            coco=any(one.coco for one in sequences),
             keypoints=np.concatenate([one.keypoints for one in sequences]),
             joints=np.concatenate([one.joints for one in sequences]),
         )
@@ -91,7 +101,10 @@ def load_sequences(path: PathLike, joints: int) -> list[Sequence]:
         np.split(stored["joints"], ends),
         stored["actions"].tolist(),
     )
-    return [Sequence(*fields) for fields in zip(*parts, strict=True)]
+    return [
+        Sequence(*fields, coco=bool(stored.get("coco", False)))
+        for fields in zip(*parts, strict=True)
+    ]
 
 
 def draw_windows(
@@ -102,6 +115,6 @@ def draw_windows(
     samples = sequence.windows(rng.integers(len(sequence.joints), size=_WINDOWS_A_DRAW), frames)
     if vary and rng.random() < 0.5:
         mirror = _MIRRORS[sequence.joints.shape[1]]
-        samples["input"] = samples["input"][:, :, mirror] * [-1, 1]
+        samples["input"] = samples["input"][:, :, sequence.keypoint_mirror] * [-1, 1]
         samples["joints"] = samples["joints"][:, mirror] * [-1, 1, 1]
     return samples

@@ -3,10 +3,12 @@
 import copy
 import math
 
+import numpy as np
 import torch
 
 from evpose_sdk.checkpoint import load_checkpoint, read_checkpoint, save_checkpoint
 from evpose_sdk.models import build_model
+from evpose_sdk.models.base import Model
 from evpose_sdk.training.config import INCIDENTAL, Config, ConfigError
 from evpose_sdk.training.optimiser import Optimiser
 
@@ -28,6 +30,7 @@ class Run:
             self.model = build_model(**stored["recipe"])
         elif config.init:
             self.model = load_checkpoint(config.init).train()
+            _check_same_model(config, self.model)
         else:
             self.model = build_model(config.model, **config.options)
         self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -71,3 +74,16 @@ class Run:
             "best_error": self._best_error,
         }
         save_checkpoint(self.result, self._last, training)
+
+
+def _check_same_model(config: Config, model: Model) -> None:
+    """A checkpoint brings its own model, so other settings for it could only be ignored."""
+    asked = {f"options.{key}": (key, value) for key, value in config.options.items()}
+    if config.model != Config().model:
+        asked["model"] = "name", config.model
+    for setting, (key, value) in asked.items():
+        if not np.array_equal(model.recipe.get(key, getattr(model, key, None)), value):
+            raise ConfigError(
+                f"{setting}={value} does not go with init={config.init}, which brings its own "
+                f"model, {model.recipe}. Leave one of the two out."
+            )
