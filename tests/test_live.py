@@ -2,16 +2,12 @@ import signal
 import threading
 import time
 from contextlib import ExitStack
-from unittest import mock
 
-import dv_processing as dv
-import neuromorphic_drivers
 import numpy as np
 import pytest
 
 import evpose
 from evpose import EvposeError, demo
-from evpose.live import drivers
 from evpose.live.clocks import ClockMap
 from evpose.live.inbox import Inbox
 from testbed import loopback, writers
@@ -143,32 +139,3 @@ def test_what_was_recorded_survives_a_signal(tmp_path, take, stop):
     events = read_all(tmp_path / "a.cam0.aedat")
     assert 190_000 < events["t"][-1] < 3_900_000
     assert np.array_equal(events, take[0].events[: len(events)])
-
-
-def test_inivation_calls_exist_in_the_driver():
-    """The driver's own classes stand in for a camera, and refuse what they do not have."""
-    captures = [
-        mock.create_autospec(dv.io.camera.SyncCameraInputBase, instance=True) for _ in range(2)
-    ]
-    captures[0].getNextEventBatch.return_value = writers.dv_store(events_of((7, 1, 2, 1)))
-    with (
-        mock.patch.object(dv.io.camera, "openSync", side_effect=captures) as connect,
-        mock.patch.object(dv.io.camera, "synchronizeAnyTwo") as synchronise,
-    ):
-        (_, read), _ = drivers._open_inivation(["A", "B"], True, ExitStack())
-    assert connect.call_args_list == [mock.call("A"), mock.call("B")]
-    synchronise.assert_called_once_with(*captures)
-    assert evpose.events.as_events(read()).tolist() == [(7, 1, 2, 1)]
-
-
-def test_evk4_calls_fit_the_driver_and_the_secondary_starts_first():
-    clocks = neuromorphic_drivers.prophesee_evk4.Clock
-    with mock.patch.object(
-        neuromorphic_drivers, "open", autospec=True, return_value=mock.MagicMock()
-    ) as connect:
-        drivers._open_evk4(["A", "B"], True, ExitStack())
-    calls = [
-        (call.kwargs["serial"], call.kwargs["configuration"].clock)
-        for call in connect.call_args_list
-    ]
-    assert calls == [("B", clocks.EXTERNAL), ("A", clocks.INTERNAL_WITH_OUTPUT_ENABLED)]

@@ -101,6 +101,11 @@ class Background:
         """The events that were left out to keep up."""
         return self._inbox.thinned
 
+    @property
+    def overflows(self) -> tuple[int, ...]:
+        """How often each camera's driver has lost events because its buffer was full."""
+        return tuple(self._line.overflows[camera] for camera in range(len(self._line.connected)))
+
     def wait(self, timeout_s: float | None = None) -> bool:
         """Wait for the sources to end, and say whether they have."""
         ended = self._ended.wait(timeout_s)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,6 +31,7 @@ class Line:
     connected: list[bool]
     timeline: Timeline = field(default_factory=Timeline)
     stopping: threading.Event = field(default_factory=threading.Event)
+    overflows: Counter[int] = field(default_factory=Counter)
 
     def deliver_raw(self, camera: int, packet: np.ndarray, clock: ClockMap) -> None:
         if len(packet):
@@ -78,7 +80,7 @@ class CameraFeed:
     def sizes(self) -> dict[int, Size]:
         """Wait for the first connection."""
         try:
-            self._sizes = self._next(_OPENING_S)
+            self._sizes = self._next(_OPENING_S * len(self._addresses))
         except EvposeError as error:
             raise SourceError(
                 f"Cannot open {self._name}: {error}. evpose-run --list-cameras shows those that "
@@ -118,7 +120,13 @@ class CameraFeed:
         clock, cameras = ClockMap(), list(self._addresses)
         heard = [time.monotonic()] * len(cameras)
         while time.monotonic() - min(heard) < _STALLED_S:
-            index, packet = self._next(_STALLED_S)
+            index, packet, overflows = self._next(_STALLED_S)
+            if overflows and not self._line.overflows[cameras[index]]:
+                _log.warning(
+                    "%s loses events: they come faster than this computer reads them.",
+                    self._addresses[cameras[index]],
+                )
+            self._line.overflows[cameras[index]] += overflows
             heard[index] = time.monotonic()
             self._line.deliver_raw(cameras[index], packet, clock)
         raise EvposeError("one of them has stalled")
@@ -130,7 +138,7 @@ class CameraFeed:
                 return False
             self._child = self._spawn()
             try:
-                sizes = self._next(_OPENING_S)
+                sizes = self._next(_OPENING_S * len(self._addresses))
             except EvposeError:
                 continue
             if sizes != self._sizes:
