@@ -88,7 +88,7 @@ def soak():
         yield phase("One killed", 15)
         stack.enter_context(loopback.camera(demo.RECORDINGS[1], ports[1]))
         yield phase("Restarted", 30 * MINUTES - 30)
-        viewer = stack.enter_context(Viewer(tracker.cameras, port=loopback.free_port()))
+        viewer = stack.enter_context(Viewer(tracker, port=loopback.free_port()))
         stack.enter_context(loopback.watching(viewer.url))
         sinks.append(viewer)
         yield phase("With the view open", 30)

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from evpose.errors import EvposeError, SourceError
+from evpose.errors import SourceError
 
 PathLike = str | os.PathLike[str]
 
@@ -65,19 +65,3 @@ def reading_npz(path: PathLike, required: tuple[str, ...]) -> Iterator[np.lib.np
 def read_npz(path: PathLike, required: tuple[str, ...]) -> dict[str, np.ndarray]:
     with reading_npz(path, required) as archive:
         return dict(archive)
-
-
-def create(path: PathLike, overwrite: bool) -> BinaryIO:
-    """Open a log or a recording, which is written as it grows."""
-    try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        # A device or a pipe holds nothing that could be lost.
-        return Path(path).open("wb" if overwrite or not Path(path).is_file() else "xb")
-    except FileExistsError as error:
-        raise already_there(path) from error
-    except OSError as error:
-        raise EvposeError(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def already_there(path: PathLike) -> EvposeError:
-    return EvposeError(f"{path} exists already. Choose another name, or give --overwrite.")

@@ -2,10 +2,11 @@
 
 import os
 import sys
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
+from weakref import WeakKeyDictionary
 
 from evpose._util.files import PathLike
 from evpose.errors import EvposeError
@@ -15,6 +16,7 @@ STDOUT = "-"
 
 # What evpose reads when it is given a folder: ROS bags, data sets and motion capture.
 _READ_FROM_FOLDERS = {".aedat", ".bvh", ".db3", ".mat", ".mcap", ".npy", ".npz", ".yaml", ".zstd"}
+_OPEN_INPUTS: WeakKeyDictionary[object, Path] = WeakKeyDictionary()
 
 
 def check_outputs(
@@ -51,51 +53,81 @@ def check_outputs(
             raise EvposeError(f"{output} exists already. Choose another name, or give --overwrite.")
 
 
+def note_input(reader: object, path: PathLike) -> None:
+    """Count a file among the `open_inputs` for as long as its reader lives."""
+    _OPEN_INPUTS[reader] = Path(path).absolute()
+
+
+def open_inputs() -> list[Path]:
+    return list(_OPEN_INPUTS.copy().values())
+
+
 class GrowingFile:
     """A log or a recording, which is readable whenever it ends.
 
     An older file of the same name is kept until there is a first record, so a run that fails
-    to start costs nothing.
+    to start costs nothing. `inputs` gives the files to spare, now and again at that moment.
     """
 
-    def __init__(self, path: PathLike, overwrite: bool, header: bytes = b"") -> None:
-        check_outputs([path], overwrite=overwrite)
-        self.path, self._overwrite, self._header = path, overwrite, header
-        self._place = _place_of(path)
+    def __init__(
+        self,
+        path: PathLike,
+        overwrite: bool,
+        header: bytes = b"",
+        inputs: Callable[[], Iterable[PathLike]] = tuple,
+    ) -> None:
+        check_outputs([path], inputs(), overwrite)
+        #: The header is written with the first record.
+        self.path, self.header = path, header
+        self._place, self._overwrite, self._inputs = _place_of(path), overwrite, inputs
         self._file: BinaryIO | None = None
+        self._begun = self._failed = False
 
     def append(self, record: bytes) -> None:
         """Hand all of it to the system, or else leave none of it in the file."""
-        if self._file is None:
-            self._file, record = self._open(), self._header + record
-        written = 0
+        file = self._file = self._file or self._open()
+        content, written = record if self._begun else self.header + record, 0
         try:
-            while written < len(record):
-                written += self._file.write(record[written:]) or 0
+            while written < len(content):
+                written += file.write(content[written:]) or 0
         except OSError as error:
+            self._failed, error.filename = True, os.fspath(self.path)
             with suppress(OSError):  # a pipe cannot take anything back
-                self._file.truncate(self._file.seek(-written, os.SEEK_CUR))
-            error.filename = os.fspath(self.path)
+                if written:
+                    file.truncate(file.seek(-written, os.SEEK_CUR))
             raise
+        self._begun, self._failed = True, False
 
     def amend(self, offset: int, content: bytes) -> None:
         """Write over part of the header, unless this is a pipe."""
         if self._file and self._file.seekable():
             os.pwrite(self._file.fileno(), content, offset)
 
-    def close(self) -> None:
-        if self._file is None and sys.exception() is None:
-            self.append(b"")
+    def release(self) -> None:
+        """Let go of the system's file until the next record."""
         if self._file and os.fspath(self.path) != STDOUT:
             self._file.close()
+        self._file = None
+
+    def close(self, footer: bytes = b"") -> None:
+        """Without any record the file is still made, unless an error is what ends the run."""
+        try:
+            if not self._failed and (footer if self._begun else sys.exception() is None):
+                self.append(footer)
+        finally:
+            self.release()
 
     def _open(self) -> BinaryIO:
         if os.fspath(self.path) == STDOUT:
             sys.stdout.flush()
             return getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)
-        place = self._place
-        place.parent.mkdir(parents=True, exist_ok=True)
-        return place.open("xb" if place.is_file() and not self._overwrite else "wb", buffering=0)
+        if self._begun:
+            file = self._place.open("r+b", buffering=0)
+            file.seek(0, os.SEEK_END)
+            return file
+        check_outputs([self._place], self._inputs(), self._overwrite)
+        self._place.parent.mkdir(parents=True, exist_ok=True)
+        return self._place.open("wb", buffering=0)
 
 
 def _place_of(path: PathLike) -> Path:

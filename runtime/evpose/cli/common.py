@@ -16,6 +16,7 @@ import typer
 from evpose.errors import EvposeError
 
 if TYPE_CHECKING:
+    from evpose._util.files import PathLike
     from evpose.events import Size
     from evpose.geometry.rig import Rig
 
@@ -148,8 +149,23 @@ def sources_from(cams: list[str] | None, cam0: str | None, cam1: str | None) -> 
     return sources
 
 
+def check_cameras(rig: "Rig | None", sources: list[str], first_alone: bool) -> None:
+    """Refuse to guess which of a rig's cameras the sources are. Only --cam0 says "the first"."""
+    from evpose.geometry.sensors import check_source_count
+
+    if rig is None:
+        return
+    check_source_count(rig, len(sources))
+    if len(sources) < len(rig.cameras) and not first_alone:
+        listed = ", ".join(f"{index} ({camera.name})" for index, camera in enumerate(rig.cameras))
+        raise EvposeError(
+            f"There is one source, but {len(rig.cameras)} cameras: {listed}. Give a source for "
+            "each, or say which one this is, as in --cameras 0."
+        )
+
+
 def check_outputs(
-    outputs: Iterable[str | Path | None], inputs: Iterable[str | Path | None], overwrite: bool
+    outputs: Iterable["PathLike | None"], inputs: Iterable["PathLike | None"], overwrite: bool
 ) -> None:
     """A command's first step. See `evpose._util.outputs.check_outputs`."""
     from evpose._util import outputs as guard

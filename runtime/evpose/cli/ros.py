@@ -23,13 +23,18 @@ app = common.App()
 
 @app.command(no_args_is_help=True, context_settings={"ignore_unknown_options": True})
 def main(
-    cam0: Annotated[
-        str, Option(metavar="SOURCE", help="A topic, such as /left/events, or a camera's address.")
-    ],
-    rig: common.RigFiles,
-    cam1: Annotated[
-        str | None, Option(metavar="SOURCE", help="The second topic or camera.")
+    cam: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SOURCE",
+            help="A topic, such as /left/events, or a camera's address. Repeat it for each "
+            "camera, in the rig's order.",
+        ),
     ] = None,
+    cam0: common.Cam0 = None,
+    cam1: common.Cam1 = None,
+    rig: common.RigFiles = None,
+    up: common.UpAxis = None,
     message_type: Annotated[
         str, Option(help="The topics' type.")
     ] = "event_camera_msgs/msg/EventPacket",
@@ -39,12 +44,18 @@ def main(
     backend: common.BackendOption = BackendName.auto,
     rate: Annotated[float, Option(help="Poses a second.")] = 100,
     unit: common.Unit = None,
+    cameras: common.Cameras = None,
     ros_arguments: Annotated[
         list[str] | None, Argument(help="--ros-args and what follows it.")
     ] = None,
     version: common.Version = False,
 ) -> None:
     """Publish poses, TF frames, markers and diagnostics from event topics or cameras."""
+    names = common.sources_from(cam, cam0, cam1)
+    if not (names and rig):
+        raise typer.BadParameter("Give --cam for each camera, and --rig.")
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise typer.BadParameter(f"{twice[0]} was given twice. Give each camera its own source.")
     try:
         import rclpy
     except ModuleNotFoundError as error:
@@ -53,19 +64,12 @@ def main(
         ) from error
     from evpose.tracker import Tracker
 
-    if not rig:
-        raise typer.BadParameter("Give --rig.")
-    tracker = Tracker(common.load_rig(rig, unit, None, None), model, backend.value, rate)
+    loaded = common.load_rig(rig, unit, cameras, None)
+    common.check_cameras(loaded, names, first_alone=bool(cam0 and not cameras))
+    tracker = Tracker(loaded, model, backend.value, rate, up=up)
     rclpy.init(args=["evpose-ros", *(ros_arguments or [])])
     try:
-        _spin(
-            rclpy.create_node("evpose"),
-            tracker,
-            [name for name in (cam0, cam1) if name],
-            message_type,
-            frame,
-            sync,
-        )
+        _spin(rclpy.create_node("evpose"), tracker, names, message_type, frame, sync)
     except (KeyboardInterrupt, rclpy.executors.ExternalShutdownException):
         pass
     finally:
@@ -112,7 +116,7 @@ def _spin(
             set_message_fields(message, fields)
             publishers[topic].publish(message)
 
-    make = MessageMaker(tracker.cameras, frame)
+    make = MessageMaker(tracker, frame)
     publishers = {
         topic: node.create_publisher(get_message(name), topic, 10) for topic, name in TYPES.items()
     }

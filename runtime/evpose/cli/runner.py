@@ -15,6 +15,7 @@ from evpose import demo
 from evpose.cli.summary import Summary
 from evpose.events import Size
 from evpose.io.sinks import Sink, open_sink
+from evpose.io.sinks.base import headline
 from evpose.io.sources import Source, open_source
 from evpose.live.background import Background
 from evpose.live.drivers import is_camera
@@ -64,6 +65,8 @@ class Runner:
                 stopped = False
             except KeyboardInterrupt:
                 stopped = True
+                if not self._summary.count:
+                    stack.close()  # closed amid the interrupt, the outputs leave older files alone
             self._report()
             if self._viewer and self._console.is_terminal and not stopped:
                 self._console.print("Press Ctrl-C to close the view.")
@@ -76,7 +79,7 @@ class Runner:
             sink.caption = "simulated" if self._is_demo else ""
             self._sinks.append(sink)
         if self._view_at:
-            self._viewer = viewer = Viewer(self._tracker.cameras, *self._view_at)
+            self._viewer = viewer = Viewer(self._tracker, *self._view_at)
             self._sinks.append(stack.enter_context(viewer))
             self._console.print(f"Open {viewer.url} to watch.")
             if can_wait and self._console.is_terminal:
@@ -147,10 +150,8 @@ class Runner:
                 line = progress.add_task("Tracking. Ctrl-C stops.")
                 while not live.wait(0.25):
                     if pose := live.latest():
-                        progress.update(
-                            line,
-                            description=f"{pose.state}, {self._summary.count} poses. Ctrl-C stops.",
-                        )
+                        news = f"{headline(pose)}, {self._summary.count} poses. Ctrl-C stops."
+                        progress.update(line, description=news)
         finally:
             self._summary.thinned = live.thinned
 

@@ -30,7 +30,8 @@ class Summary:
         self._tracker, self._clock = tracker, StageClock()
         self._states: Counter[str] = Counter()
         self._latencies: deque[float] = deque(maxlen=_LATENCIES_KEPT)
-        self.count = self.thinned = 0
+        self._present: set[int | None] = set()
+        self.count = self.thinned = self._tracks = self._most_at_once = 0
 
     def start(self) -> None:
         self._tracker.on_stage = self._clock
@@ -38,6 +39,9 @@ class Summary:
     def add(self, pose: Pose) -> None:
         self._states[pose.state] += 1
         self.count += 1
+        present = {person.id for person in pose.people}
+        self._tracks += len(present - self._present)
+        self._present, self._most_at_once = present, max(self._most_at_once, len(present))
 
     def note_latency(self, seconds: float) -> None:
         self._latencies.append(seconds)
@@ -60,6 +64,10 @@ class Summary:
             f"back end: {tracker.backend}",
             f"ms by stage: {stages}",
         ]
+        if self._tracks > 1:
+            lines.insert(1, f"{self._tracks} people tracked, up to {self._most_at_once} at once")
+        if tracker.dropped:
+            lines.append(f"Stray events dropped: {tracker.dropped}")
         if self._latencies:
             median, worst = 1000 * np.percentile(self._latencies, (50, 99))
             lines.append(

@@ -2,27 +2,25 @@
 
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from evpose._util.child_process import Child
 from evpose.errors import EvposeError
-from evpose.geometry.camera import Camera
 from evpose.io.sinks.base import Sink
 from evpose.io.sinks.recent import RecentEvents
 from evpose.pose import Pose
+from evpose.tracker import Tracker
 
 _STARTING_S = 60.0
 _FRAME_S = 0.05
 
 
 class Viewer(Sink):
-    def __init__(
-        self, cameras: Sequence[Camera], host: str = "127.0.0.1", port: int = 8080
-    ) -> None:
-        self._child = Child("evpose.viewer.page", cameras, host, port)
+    def __init__(self, tracker: Tracker, host: str = "127.0.0.1", port: int = 8080) -> None:
+        self._tracker, self._up, self._met_someone = tracker, tracker.up, False
+        self._child = Child("evpose.viewer.page", tracker.cameras, self._up, host, port)
         try:
             self.url: str = self._child.receive(_STARTING_S)
             if not self.url:
@@ -34,7 +32,7 @@ class Viewer(Sink):
         self.watched = threading.Event()
         #: How long the newest pose took, for the page to show.
         self.latency_s = 0.0
-        self._recent = [RecentEvents() for _ in cameras]
+        self._recent = [RecentEvents() for _ in tracker.cameras]
         self._pose: Pose | None = None
         self._count = 0
         self._closing = threading.Event()
@@ -46,6 +44,8 @@ class Viewer(Sink):
             self._recent[camera].add(events)
 
     def write(self, pose: Pose) -> None:
+        if not self._met_someone and pose.people:
+            self._up, self._met_someone = self._tracker.up, True
         self._pose, self._count = pose, self._count + 1
 
     def _send(self) -> None:
@@ -64,7 +64,7 @@ class Viewer(Sink):
                     )
                 pose = self._pose
                 events = [recent.before(pose.t_us) for recent in self._recent] if pose else []
-                self._child.connection.send((pose, events, rate_hz, self.latency_s))
+                self._child.connection.send((pose, self._up, events, rate_hz, self.latency_s))
 
     def close(self) -> None:
         self._closing.set()

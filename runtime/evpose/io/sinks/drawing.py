@@ -1,5 +1,6 @@
 """Pictures of events and skeletons, for the viewer and for video."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image, ImageDraw
 from evpose.events import Size
 from evpose.geometry.camera import Camera, meeting_point
 from evpose.geometry.vertical import usual_up, z_up_from
+from evpose.pose import Pose
 from evpose.skeleton import BONES, JOINTS
 
 Colour = tuple[int, int, int]
@@ -46,6 +48,44 @@ def draw_view(
     return image
 
 
+def draw_camera(
+    events: np.ndarray, size: Size, pose: Pose, camera: int, height: int
+) -> Image.Image:
+    """One camera's events, with everyone over them."""
+    image = draw_view(events, size, None, height)
+    for person in pose.people:
+        if person.pixels is not None:
+            _draw_person(
+                image,
+                (person.pixels[camera] + 0.5) * height / size[1],
+                person,
+                len(pose.people) > 1,
+            )
+    return image
+
+
+def _draw_person(image: Image.Image, pixels: np.ndarray, person: Pose, named: bool) -> None:
+    draw_skeleton(image, pixels)
+    if named and (np.abs(pixels[0]) < 1e4).all():
+        size, colour = image.height // 16, STATE_COLOURS[person.state]
+        ImageDraw.Draw(image).text(
+            (pixels[0, 0], pixels[0, 1] - 4), str(person.id), colour, anchor="mb", font_size=size
+        )
+
+
+def grid(panels: Sequence[Image.Image]) -> Image.Image:
+    """Panels of one height: up to three in a row, or more in a grid that is about square."""
+    columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
+    widths = [max(panel.width for panel in panels[column::columns]) for column in range(columns)]
+    height = panels[0].height
+    image = Image.new("RGB", (sum(widths), height * math.ceil(len(panels) / columns)), BACKGROUND)
+    for index, panel in enumerate(panels):
+        row, column = divmod(index, columns)
+        left = sum(widths[:column]) + (widths[column] - panel.width) // 2
+        image.paste(panel, (left, row * height))
+    return image
+
+
 def draw_skeleton(image: Image.Image, pixels: np.ndarray, colour: Colour | None = None) -> None:
     draw_lines(
         image,
@@ -67,35 +107,41 @@ def draw_lines(
 class Stage:
     """A rig's surroundings as line segments (n, 2, 3), with z up."""
 
-    def __init__(self, cameras: Sequence[Camera]) -> None:
-        self.rotation = z_up_from(usual_up(cameras))
+    def __init__(self, cameras: Sequence[Camera], up: np.ndarray | None = None) -> None:
+        self.rotation = z_up_from(usual_up(cameras) if up is None else up)
+        centres = np.array([camera.centre for camera in cameras]) @ self.rotation.T
         self.frustums = np.concatenate([_frustum(camera) for camera in cameras]) @ self.rotation.T
         #: Where the cameras look.
         self.middle = self.rotation @ meeting_point(cameras)
         # A rig in its first camera's axes knows no floor, so one is drawn below where they look.
-        floor_z = 0.0 if self.rotation[0, 0] else self.middle[2] - 1
-        self.middle[2] = floor_z + 1
+        if np.linalg.norm(centres, axis=1).min() > 1e-3 and -0.5 < self.middle[2] < 2.5:
+            self.middle[2] = 1
         marks = np.arange(-_FLOOR_M, _FLOOR_M + 0.1, 0.5)
         rows = np.array([[[mark, -_FLOOR_M, 0], [mark, _FLOOR_M, 0]] for mark in marks])
         self.floor = np.concatenate([rows, rows[..., [1, 0, 2]]]) + self.middle - [0, 0, 1]
-        behind = (
-            np.mean([self.rotation @ camera.centre for camera in cameras], axis=0) - self.middle
-        )
-        away = behind[:2] / (np.linalg.norm(behind[:2]) + 1e-9)
+        offsets = centres - self.middle
+        behind = offsets.mean(axis=0)
+        if np.linalg.norm(behind[:2]) < 0.4 * np.linalg.norm(offsets, axis=1).mean():
+            # The cameras are all round the room, or above it.
+            behind = np.append(offsets[0, :2], 0) + np.array([1e-3, 0, 0])
+            behind *= 1.2 * np.linalg.norm(offsets, axis=1).max() / np.linalg.norm(behind)
+        away = behind[:2] / np.linalg.norm(behind[:2])
         #: A good place to look on from, behind and above the cameras.
         self.onlooker = self.middle + np.append(
             away + 0.35 * away[::-1] * [-1, 1], 0.45
         ) * np.linalg.norm(behind)
 
-    def draw(self, xyz: np.ndarray | None, height: int, distance: float = 1.1) -> Image.Image:
+    def draw(self, pose: Pose | None, height: int, distance: float = 1.1) -> Image.Image:
         eye = Camera.guessed((height, height), 48).aimed(
             self.middle + (self.onlooker - self.middle) * distance, self.middle
         )
         image = Image.new("RGB", eye.size, BACKGROUND)
         draw_lines(image, eye.project(self.floor), [FAINT] * len(self.floor), 1)
         draw_lines(image, eye.project(self.frustums), [TEXT] * len(self.frustums), 1)
-        if xyz is not None:
-            draw_skeleton(image, eye.project(xyz @ self.rotation.T))
+        people = pose.people if pose else ()
+        for person in people:
+            assert person.xyz is not None
+            _draw_person(image, eye.project(person.xyz @ self.rotation.T), person, len(people) > 1)
         return image
 
 

@@ -1,23 +1,25 @@
 """MCAP with ROS 2 messages, for Foxglove and `ros2 bag play`."""
 
-from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
 
 from mcap_ros2.writer import Writer
 from rosbags.typesys import Stores, get_typestore
 
-from evpose._util.files import PathLike, create
-from evpose.geometry.camera import Camera
-from evpose.io.sinks.base import Sink
+from evpose._util.files import PathLike
+from evpose.io.sinks.base import FileSink, Stream
 from evpose.io.sinks.ros_messages import DIAGNOSTICS, TYPES, MessageMaker
 from evpose.pose import Pose
+from evpose.tracker import Tracker
 
-_CHUNK_BYTES = 1 << 16  # about a fifth of a second, which is what a crash loses
+_CHUNK_BYTES = 1 << 16  # about a fifth of a second of one person, which is what a crash loses
 
 
-class McapSink(Sink):
-    def __init__(self, path: PathLike, overwrite: bool, cameras: Sequence[Camera]) -> None:
-        self._file = create(path, overwrite)
-        self._writer, self._make = Writer(self._file, _CHUNK_BYTES), MessageMaker(cameras)
+class McapSink(FileSink):
+    def __init__(self, path: PathLike, tracker: Tracker, overwrite: bool) -> None:
+        super().__init__(path, tracker, overwrite)
+        self._stream: Any = Stream(self._file)
+        self._writer, self._make = Writer(self._stream, _CHUNK_BYTES), MessageMaker(tracker)
         store = get_typestore(Stores.ROS2_HUMBLE)
         self._schemas = {
             topic: self._writer.register_msgdef(name, store.generate_msgdef(name, ros_version=2)[0])
@@ -32,8 +34,8 @@ class McapSink(Sink):
             self._writer.write_message(
                 topic, self._schemas[topic], message, max(1000 * pose.t_us, 0)
             )
-        self._file.flush()
+        self._stream.commit()
 
     def close(self) -> None:
-        with self._file:
+        with closing(self._stream):
             self._writer.finish()

@@ -1,33 +1,37 @@
-"""A run as a film: each camera's events under the skeleton, and the pose in 3D."""
+"""A run as a film: each camera's events under the skeletons, and the people in 3D."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 from PIL import Image, ImageDraw
 
-from evpose._util.files import PathLike, create
-from evpose.geometry.camera import Camera
+from evpose._util.files import PathLike
 from evpose.io.sinks import drawing
-from evpose.io.sinks.base import Sink
+from evpose.io.sinks.base import FileSink, Stream, headline
 from evpose.io.sinks.recent import RecentEvents
 from evpose.pose import Pose
+from evpose.tracker import Tracker
 
-# The container, the codec, its pixels, frames a second, and the picture's height.
+# The container, the codec, its pixels, frames a second, and each panel's height.
 _FORMATS = {".mp4": ("mp4", "libx264", "yuv420p", 25, 360), ".gif": ("gif", "gif", "rgb8", 20, 260)}
 # In fragments, so that a film which is cut short still plays.
 _FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
 
 
-class VideoSink(Sink):
-    def __init__(self, path: PathLike, overwrite: bool, cameras: Sequence[Camera]) -> None:
+class VideoSink(FileSink):
+    def __init__(self, path: PathLike, tracker: Tracker, overwrite: bool) -> None:
+        super().__init__(path, tracker, overwrite)
         container, codec, pixels, self._rate_hz, self._height = _FORMATS[Path(path).suffix.lower()]
-        self._cameras, self._stage = cameras, drawing.Stage(cameras)
-        self._recent = [RecentEvents() for _ in cameras]
-        self._file = create(path, overwrite)
+        self._recent: dict[int, RecentEvents] = defaultdict(RecentEvents)
+        self._stage: drawing.Stage | None = None
+        self._met_someone = False
+        self._bytes: Any = Stream(self._file)
         self._container = av.open(
-            self._file, "w", container, _FRAGMENTED if container == "mp4" else {}
+            self._bytes, "w", container, _FRAGMENTED if container == "mp4" else {}
         )
         options = {"preset": "veryfast", "g": "25"} if container == "mp4" else {}
         stream = self._container.add_stream(codec, self._rate_hz, options)
@@ -41,41 +45,49 @@ class VideoSink(Sink):
         self._recent[camera].add(events)
 
     def write(self, pose: Pose) -> None:
+        if self._stage is None or (pose.people and not self._met_someone):
+            self._stage = drawing.Stage(self._tracker.cameras, self._tracker.up)
+            self._met_someone = bool(pose.people)
         self._first_us = pose.t_us if self._first_us is None else self._first_us
         number = (pose.t_us - self._first_us) * self._rate_hz // 10**6
         if number < self._frames:
             return
-        image, stream = self._draw(pose), self._stream
+        image, stream = self._draw(pose, self._stage), self._stream
         if not self._frames:
             stream.width, stream.height, stream.pix_fmt = *image.size, self._pixel_format
         frame = av.VideoFrame.from_image(image)
         frame.pts, self._frames = number, number + 1
         self._container.mux(stream.encode(frame))
+        self._bytes.commit()
 
-    def _draw(self, pose: Pose) -> Image.Image:
-        panels = [
-            drawing.draw_view(
-                recent.before(pose.t_us),
-                camera.size,
-                None if pose.pixels is None else pose.pixels[i],
-                self._height,
-            )
-            for i, (camera, recent) in enumerate(zip(self._cameras, self._recent, strict=True))
-        ]
-        panels.append(self._stage.draw(pose.xyz, self._height))
-        image = Image.fromarray(np.hstack([np.asarray(panel) for panel in panels]))
-        pen, size = ImageDraw.Draw(image), self._height // 16
-        pen.text(
-            (image.width - 8, 6),
-            pose.state,
+    def _draw(self, pose: Pose, stage: drawing.Stage) -> Image.Image:
+        cameras, size = self._tracker.cameras, self._height // 16
+        panels = []
+        for index, camera in enumerate(cameras):
+            events = self._recent[index].before(pose.t_us)
+            panels.append(drawing.draw_camera(events, camera.size, pose, index, self._height))
+            if len(cameras) > 2:
+                ImageDraw.Draw(panels[-1]).text(
+                    (8, self._height - 6),
+                    f"camera {index}",
+                    drawing.TEXT,
+                    None,
+                    "ld",
+                    font_size=size,
+                )
+        panels.append(stage.draw(pose, self._height))
+        ImageDraw.Draw(panels[-1]).text(
+            (self._height - 8, 6),
+            headline(pose),
             drawing.STATE_COLOURS[pose.state],
             anchor="ra",
             font_size=size,
         )
-        pen.text((8, 6), self.caption, drawing.TEXT, font_size=size)
+        image = drawing.grid(panels)
+        ImageDraw.Draw(image).text((8, 6), self.caption, drawing.TEXT, font_size=size)
         return image
 
     def close(self) -> None:
-        with self._file, self._container:
+        with closing(self._bytes), self._container:
             if self._frames:
                 self._container.mux(self._stream.encode())

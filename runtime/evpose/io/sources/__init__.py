@@ -9,6 +9,7 @@ import numpy as np
 
 from evpose._util.files import PathLike
 from evpose._util.jit import kernel
+from evpose._util.outputs import note_input
 from evpose.errors import CutOffWarning, EventError, SourceError
 from evpose.events import Size, check_events
 from evpose.geometry.sensors import KNOWN_SIZES, USUAL_SIZE
@@ -38,6 +39,7 @@ class Source:
     def __init__(self, request: Request) -> None:
         self._request = request
         self.name, self.path = request.name, request.path
+        note_input(self, request.path)
         #: The share of the recording that the latest pass has read.
         self.progress = 0.0
         try:
