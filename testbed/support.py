@@ -1,9 +1,12 @@
 import subprocess
 import sys
 import time
+from importlib.metadata import entry_points
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+from typer.main import get_command
 
 import evpose
 from evpose import demo
@@ -26,6 +29,17 @@ def run(command, *arguments, fails=False, **options):
     assert bool(process.returncode) == fails, output
     assert "Traceback" not in output, output
     return output
+
+
+def call(command, *arguments):
+    """Run a command in this process. Its errors are raised."""
+    (script,) = entry_points(group="console_scripts", name=command)
+    get_command(script.load()).main(list(map(str, arguments)), command, standalone_mode=False)
+
+
+def stand_in(cameras, up=(0, 0, 1)):
+    """What an output needs of a Tracker."""
+    return SimpleNamespace(cameras=cameras, up=np.array(up, float), rate_hz=100)
 
 
 def wait_for(condition, seconds=90):

@@ -52,11 +52,11 @@ def test_an_ascii_locale_still_gets_the_answer():
     assert "346×260" in said
 
 
-def test_a_missing_extra_names_its_install_command(tmp_path):
+def test_a_missing_extra_names_its_install_command_for_this_environment(tmp_path):
     (tmp_path / "events.h5").write_bytes(b"\x89HDF")
     code = "import sys; sys.modules['h5py'] = None; from evpose.cli.run import app; app()"
     said = run(sys.executable, "-c", code, "--cam0", tmp_path / "events.h5", fails=True)
-    assert "[formats]" in said
+    assert sys.executable in said and "pip install" in said and "'evpose[formats]'" in said
 
 
 @pytest.mark.parametrize(

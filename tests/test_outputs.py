@@ -19,7 +19,7 @@ from evpose import JOINTS, EvposeError
 from evpose.io.sinks.ros_messages import POSES, MessageMaker
 from evpose.viewer.viewer import Viewer
 from testbed import loopback
-from testbed.support import DEMO, run, start, wait_for
+from testbed.support import DEMO, run, stand_in, start, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +44,8 @@ def test_jsonl(outputs, poses):
         "velocity": None,
         "confidence": [0] * 13,
         "pixels": None,
+        "id": None,
+        "others": [],
     }
     assert len(lines) == len(poses)
     for field, value in lines[200].items():
@@ -72,14 +74,15 @@ def read_trc(path):
 
 def test_trc_is_in_metres_with_y_up(outputs, poses):
     trc = read_trc(outputs / "poses.trc")
+    present = [pose for pose in poses if pose.people]
     assert (trc["NumFrames"], trc["DataRate"], trc["Units"], trc["Markers"]) == (
-        len(poses),
+        len(present),
         100,
         "m",
         list(JOINTS),
     )
-    x, y, z = poses[200].xyz[0]
-    assert [trc["Time"][200], *trc["head"][200]] == pytest.approx([2.01, x, z, -y], abs=1e-6)
+    x, y, z = present[200].xyz[0]
+    assert [trc["Time"][200], *trc["head"][200]] == pytest.approx([2.0, x, z, -y], abs=1e-6)
 
 
 def test_mcap_holds_standard_ros_2_messages(outputs, poses):
@@ -106,7 +109,7 @@ def test_mcap_holds_standard_ros_2_messages(outputs, poses):
 
 def test_a_cameras_own_axes_become_rep_103s():
     pose = evpose.Pose(0, "held", np.tile([1.0, 2, 3], (13, 1)), None, np.ones(13), None)
-    message = MessageMaker([evpose.Camera.guessed((346, 260))])(pose)[POSES]
+    message = MessageMaker(stand_in([evpose.Camera.guessed((346, 260))], (0, -1, 0)))(pose)[POSES]
     assert message["poses"][0]["position"] == {"x": 3, "y": -1, "z": -2}
 
 
@@ -125,11 +128,15 @@ def test_logs_are_readable_after_a_kill(tmp_path):
     ) as process:
         wait_for(lambda: paths["jsonl"].exists() and paths["jsonl"].read_text().count("\n") > 90)
         process.send_signal(signal.SIGKILL)
-    times = [json.loads(line)["t_us"] for line in paths["jsonl"].read_text().splitlines()]
+    lines = [json.loads(line) for line in paths["jsonl"].read_text().splitlines()]
+    times = [line["t_us"] for line in lines]
     assert [int(row["t_us"]) for row in csv.DictReader(paths["csv"].read_text().splitlines())][
         : len(times)
     ] == times
-    assert read_trc(paths["trc"])["Time"][: len(times)] == pytest.approx(np.array(times) / 1e6)
+    present = np.array([line["t_us"] for line in lines if line["xyz"]])
+    assert read_trc(paths["trc"])["Time"][: len(present)] == pytest.approx(
+        (present - present[0]) / 1e6
+    )
     logged = []
     with paths["mcap"].open("rb") as file, suppress(McapError):
         for _, _, message in NonSeekingReader(file).iter_messages([POSES], log_time_order=False):
@@ -161,7 +168,7 @@ def test_a_pipe_gets_only_poses_and_may_be_closed():
 
 
 def test_the_viewer_serves_poses_on_loopback(tracker, take, poses):
-    with Viewer(tracker.cameras, port=loopback.free_port()) as viewer:
+    with Viewer(tracker, port=loopback.free_port()) as viewer:
         assert viewer.url.startswith("http://127.0.0.1:")
         viewer.see(0, take[0].events)
         viewer.write(poses[-1])

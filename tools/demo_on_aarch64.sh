@@ -15,8 +15,19 @@ micromamba create --yes --quiet --no-pyc --prefix "$scratch/python" --platform l
     --python-version 3.12 --python-platform aarch64-manylinux_2_34 \
     --only-binary :all: --no-binary evpose .
 
-# The Cortex-A76 has the instruction set of an Orin's Cortex-A78AE.
-qemu-aarch64 -cpu cortex-a76 -L "$scratch/python/aarch64-conda-linux-gnu/sysroot" \
+# The Cortex-A76 has the instruction set of an Orin's Cortex-A78AE. ONNX Runtime crashes on the
+# host's /proc/cpuinfo, so the emulated system's root gets one that describes this processor.
+root=$scratch/python/aarch64-conda-linux-gnu/sysroot
+mkdir -p "$root/proc"
+for core in $(seq 0 $(($(nproc --all) - 1))); do
+    printf '%s\t: %s\n' processor "$core" \
+        Features 'fp asimd aes pmull sha1 sha2 crc32 atomics fphp asimdhp asimdrdm asimddp' \
+        'CPU implementer' 0x41 'CPU architecture' 8 'CPU variant' 0x4 'CPU part' 0xd0b \
+        'CPU revision' 1
+    echo
+done >"$root/proc/cpuinfo"
+
+qemu-aarch64 -cpu cortex-a76 -L "$root" \
     -E LD_LIBRARY_PATH="$scratch/python/lib" -E PYTHONPATH="$scratch/packages" \
     "$scratch/python/bin/python3.12" -sP -c '
 import platform
