@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 from dataclasses import replace
 from itertools import combinations
@@ -233,7 +234,7 @@ def test_up_is_what_the_tracker_says_at_the_first_person(tmp_path):
 
 @pytest.mark.parametrize(("count", "rows"), [(1, 1), (2, 1), (3, 2), (5, 2), (8, 3)])
 def test_a_film_shows_each_camera_and_each_person(tmp_path, count, rows):
-    cameras = ring(count)
+    cameras, columns = ring(count), math.ceil((count + 1) / rows)
 
     def last_frame(ids, lit=None):
         with evpose.open_sink(tmp_path / "a.mp4", stand_in(cameras), overwrite=True) as sink:
@@ -244,15 +245,14 @@ def test_a_film_shows_each_camera_and_each_person(tmp_path, count, rows):
 
     def panels_changed(frame):
         """By row, and by column of even width, which is right for their middles."""
-        columns = -(-(count + 1) // rows)
         y, x = np.nonzero(np.abs(frame - alone) > 250)
         return set(y // 360 * columns + x * columns // frame.shape[1])
 
     alone = last_frame([6])
     assert alone.shape[0] == 360 * rows
     assert panels_changed(last_frame([6, 7])) == set(range(count + 1))
-    y, x = np.nonzero(last_frame([6], lit=count - 1) - alone > 250)
-    assert len(y) > 400 and set(y // 360) == {(count - 1) // -(-(count + 1) // rows)}
+    y, _ = np.nonzero(last_frame([6], lit=count - 1) - alone > 250)
+    assert len(y) > 400 and set(y // 360) == {(count - 1) // columns}
 
 
 def test_the_view_shows_those_present_upright():

@@ -26,9 +26,10 @@ def contents(folder):
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("bag").mkdir()
-    names = ["a.csv", "a.jsonl", "w.cam0.aedat", "w.cam1.aedat", "p.3.trc", "rig.yaml", "m.evpose"]
+    names = ["a.csv", "a.jsonl", "w.cam0.aedat", "w.cam1.aedat", "p.3.trc", "m.evpose"]
     for name in [*names, "a.npz", "train.npz", "best.ckpt", "bag/0.mcap", "bag/scores.json"]:
         Path(name).write_text(name)
+    shutil.copy(demo.RIG, "rig.yaml")
     Path("soft.csv").symlink_to("a.csv")
     Path("hard.csv").hardlink_to("a.csv")
     Path("here").symlink_to(".")
@@ -63,7 +64,7 @@ def refused(folder, message):
         "rig show rig.yaml --picture rig.yaml",
         "rig import rig.yaml",
         "rig calibrate --cam0 a.npz --cam1 a.csv#0 --height 1.7 --fov 60 --out a.csv",
-        "rig calibrate --cam a.npz --cam a.csv --height 1.7 --lens rig.yaml",
+        "rig calibrate --cam0 a.npz --cam1 a.csv --height 1.7 --lens rig.yaml",
         "rig calibrate --pixels a.jsonl --places a.csv --out soft.csv",
         "data simulate --rig rig.yaml --out .",
         "data tracks --motion a.npz --out a.npz",

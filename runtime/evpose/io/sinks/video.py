@@ -52,12 +52,12 @@ class VideoSink(FileSink):
         number = (pose.t_us - self._first_us) * self._rate_hz // 10**6
         if number < self._frames:
             return
-        image, stream = self._draw(pose, self._stage), self._stream
+        image, codec = self._draw(pose, self._stage), self._stream.cctx
         if not self._frames:
-            stream.width, stream.height, stream.pix_fmt = *image.size, self._pixel_format
+            codec.width, codec.height, codec.pix_fmt = *image.size, self._pixel_format
         frame = av.VideoFrame.from_image(image)
         frame.pts, self._frames = number, number + 1
-        self._container.mux(stream.encode(frame))
+        self._container.mux(self._stream.encode(frame))
         self._bytes.commit()
 
     def _draw(self, pose: Pose, stage: drawing.Stage) -> Image.Image:
