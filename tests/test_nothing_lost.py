@@ -1,6 +1,7 @@
 """No command destroys its input, touches a file before it refuses, or leaves half a record."""
 
 import json
+import os
 import resource
 import shutil
 import subprocess
@@ -138,6 +139,15 @@ def test_results_may_be_kept_in_a_folder_of_inputs(folder):
     before = contents(folder)
     check_outputs(["bag/scores.json", "bag/new.npz", None], ["bag", "tcp://host:1", None], True)
     assert contents(folder) == before
+
+
+def test_a_link_or_a_pipe_is_written_through_and_not_replaced(folder, rig):
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        rig.save("pipe")
+        rig.save("soft.csv")
+        assert reader.read() == Path("a.csv").read_bytes()
+    assert Path("pipe").is_fifo() and Path("soft.csv").is_symlink()
 
 
 def test_background_does_not_record_over_its_source(folder, tracker):

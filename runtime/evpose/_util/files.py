@@ -30,7 +30,11 @@ ARCHIVE_ERRORS = (
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once it is complete."""
-    target = Path(path)
+    if Path(path).exists() and not Path(path).is_file():
+        with Path(path).open("wb") as device:  # such as /dev/null, which must stay what it is
+            yield device
+        return
+    target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{os.getpid()}.part")
     try:

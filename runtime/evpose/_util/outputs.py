@@ -36,7 +36,9 @@ def check_outputs(
                 f"{named[identity]} and {output} are the same file. Give each output its own name."
             )
         named[identity] = output
-    for given, path in _files_among(inputs):
+    # A folder may be large, and holds no file that does not exist yet.
+    search_folders = not all(isinstance(identity, Path) for identity in named)
+    for given, path in _files_among(inputs, search_folders):
         if output := named.get(_identity(path)):
             raise EvposeError(
                 f"Writing {output} would destroy the input {given}. Choose another name for the "
@@ -145,12 +147,14 @@ def _identity(place: Path) -> Hashable:
     return status.st_dev, status.st_ino
 
 
-def _files_among(inputs: Iterable[PathLike | None]) -> Iterator[tuple[PathLike, Path]]:
+def _files_among(
+    inputs: Iterable[PathLike | None], search_folders: bool
+) -> Iterator[tuple[PathLike, Path]]:
     for given in filter(None, inputs):
         name = os.fspath(given)
         place = Path(os.path.realpath(name if os.path.lexists(name) else name.rsplit("#", 1)[0]))
         yield given, place
-        for folder, _, names in place.walk():
+        for folder, _, names in place.walk() if search_folders else ():
             for path in map(folder.joinpath, names):
                 if path.suffix.lower() in _READ_FROM_FOLDERS:
                     yield Path(name, path.relative_to(place)), path

@@ -65,7 +65,7 @@ def main(
     from evpose.tracker import Tracker
 
     loaded = common.load_rig(rig, unit, cameras, None)
-    common.check_cameras(loaded, names, first_alone=bool(cam0 and not cameras))
+    common.check_cameras(loaded, names, first_alone=bool(cam0))
     tracker = Tracker(loaded, model, backend.value, rate, up=up)
     rclpy.init(args=["evpose-ros", *(ros_arguments or [])])
     try:

@@ -108,7 +108,7 @@ def app(
         overwrite,
     )
     loaded = common.load_rig(rig, unit, cameras, size) if rig else None
-    common.check_cameras(loaded, names, first_alone=bool(cam0 and not cameras))
+    common.check_cameras(loaded, names, first_alone=bool(cam0))
     tracker = Tracker(loaded, model, backend.value, rate, height=height, threads=threads, up=up)
     runner = Runner(tracker, outputs, overwrite, (host, int(port)) if view else None, demo)
     runner.run(names, common.size_from(size), realtime, sync, record)

@@ -63,9 +63,11 @@ class Stream:
 
     def commit(self) -> None:
         if self._pending:
-            self._file.append(bytes(self._pending))
-            self._pending.clear()
+            self._file.append(self._take())
 
     def close(self) -> None:
-        self._file.close(bytes(self._pending))
-        self._pending.clear()
+        self._file.close(self._take())
+
+    def _take(self) -> bytes:
+        content, self._pending = bytes(self._pending), bytearray()
+        return content

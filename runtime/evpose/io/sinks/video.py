@@ -67,7 +67,9 @@ class VideoSink(FileSink):
             events = self._recent[index].before(pose.t_us)
             panels.append(drawing.draw_camera(events, camera.size, pose, index, self._height))
             if len(cameras) > 2:
-                ImageDraw.Draw(panels[-1]).text(
+                pen = ImageDraw.Draw(panels[-1])
+                pen.rectangle((0, 0, panels[-1].width - 1, self._height - 1), None, drawing.FAINT)
+                pen.text(
                     (8, self._height - 6),
                     f"camera {index}",
                     drawing.TEXT,
