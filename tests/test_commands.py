@@ -36,7 +36,7 @@ def test_one_camera_gives_keypoints_without_a_rig(tmp_path):
         (("evpose-run", "--cam0", "missing.raw"), "missing.raw: No such file"),
         (("evpose-run", "--cam0", demo.RIG), "not a recording"),
         (("evpose-run", *DEMO[:4]), "need --rig"),
-        (("evpose-run", *DEMO[:5], demo.RECORDINGS[0]), "not text"),
+        (("evpose-run", *DEMO[:5], demo.RECORDINGS[0]), "not a calibration"),
         (("evpose-run", "--cam0", DEMO[3], "--cam1", DEMO[1], *DEMO[4:]), "swapped"),
         (("evpose-run", "--demo", "--out", "poses.xlsx"), "must end in"),
         (("evpose-export", demo.RIG), "not an evpose checkpoint"),

@@ -143,7 +143,7 @@ def test_results_may_be_kept_in_a_folder_of_inputs(folder):
 
 def test_a_link_or_a_pipe_is_written_through_and_not_replaced(folder, rig):
     os.mkfifo("pipe")
-    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         rig.save("pipe")
         rig.save("soft.csv")
         assert reader.read() == Path("a.csv").read_bytes()

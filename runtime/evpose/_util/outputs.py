@@ -39,9 +39,9 @@ def check_outputs(
     # A folder may be large, and holds no file that does not exist yet.
     search_folders = not all(isinstance(identity, Path) for identity in named)
     for given, path in _files_among(inputs, search_folders):
-        if output := named.get(_identity(path)):
+        if clash := named.get(_identity(path)):
             raise EvposeError(
-                f"Writing {output} would destroy the input {given}. Choose another name for the "
+                f"Writing {clash} would destroy the input {given}. Choose another name for the "
                 "output."
             )
     files = {_place_of(output): output for output in named.values() if os.fspath(output) != STDOUT}

@@ -184,7 +184,7 @@ def names_from(text: str | None) -> list[str] | None:
 
 
 def load_rig(
-    paths: list[Path], unit: str | None, cameras: str | None, size: str | None, **hints: bool
+    paths: list[Path], unit: str | None, cameras: str | None, size: str | None, **hints: Any
 ) -> "Rig":
     from evpose.geometry.rig import Rig
 

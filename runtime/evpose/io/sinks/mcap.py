@@ -1,7 +1,6 @@
 """MCAP with ROS 2 messages, for Foxglove and `ros2 bag play`."""
 
 from contextlib import closing
-from typing import Any
 
 from mcap_ros2.writer import Writer
 from rosbags.typesys import Stores, get_typestore
@@ -18,8 +17,9 @@ _CHUNK_BYTES = 1 << 16  # about a fifth of a second of one person, which is what
 class McapSink(FileSink):
     def __init__(self, path: PathLike, tracker: Tracker, overwrite: bool) -> None:
         super().__init__(path, tracker, overwrite)
-        self._stream: Any = Stream(self._file)
-        self._writer, self._make = Writer(self._stream, _CHUNK_BYTES), MessageMaker(tracker)
+        self._stream = Stream(self._file)
+        self._writer = Writer(self._stream, _CHUNK_BYTES)  # type: ignore[arg-type]
+        self._make = MessageMaker(tracker)
         store = get_typestore(Stores.ROS2_HUMBLE)
         self._schemas = {
             topic: self._writer.register_msgdef(name, store.generate_msgdef(name, ros_version=2)[0])
