@@ -10,11 +10,12 @@ from evpose.calibration.walking import calibrate_recordings, fit_sightings
 from evpose.skeleton import stature
 from evpose_sdk.sim import motion, procedural
 from testbed import scenes
+from testbed.rigs import mixed_ring
 from testbed.support import run
 
 
 def saved(take, folder):
-    paths = [folder / f"{camera}.npz" for camera in (0, 1)]
+    paths = [folder / f"{camera}.npz" for camera in range(len(take))]
     for path, recording in zip(paths, take, strict=True):
         recording.save(path)
     return paths
@@ -27,9 +28,9 @@ def test_a_walk_gives_the_rig_with_the_floor_at_zero(tmp_path):
     said = run(
         "evpose-rig",
         "calibrate",
-        "--cam0",
+        "--cam",
         left,
-        "--cam1",
+        "--cam",
         right,
         "--height",
         height,
@@ -62,6 +63,57 @@ def test_the_scale_does_not_depend_on_standing_upright(seed):
     seen, rig, height = sightings(seed, stoop=0.3 * seed, noise_m=0.01)
     degrees, share = scenes.rig_difference(fit_sightings(seen, rig.cameras, height).rig, rig)
     assert degrees < 1 and share < 0.02
+
+
+def ring_sightings(rig, seed, noise_m=0.02):
+    rng = np.random.default_rng(seed)
+    xyz = motion.markers(motion.placed(procedural.walk_about(30, rng, 2), np.zeros(2), 0))[::6]
+    poses = [camera.world_to_camera for camera in rig.cameras]
+    seen = np.stack([xyz @ pose[:3, :3].T + pose[:3, 3] for pose in poses])
+    return seen + rng.normal(0, noise_m, seen.shape), stature(xyz)
+
+
+def assert_stands_like(found, true, degrees, metres):
+    """Both have the floor at z = 0, but each its own origin and heading."""
+
+    def facts(rig):
+        poses = np.array([camera.world_to_camera[:3, :3] for camera in rig.cameras])
+        centres = np.array([camera.centre for camera in rig.cameras])
+        apart = np.linalg.norm(centres - centres[:, None], axis=-1)
+        return Rotation.from_matrix(poses @ poses[0].T), poses[..., 2], apart, centres[:, 2]
+
+    (turns, ups, apart, heights), expected = facts(found), facts(true)
+    assert np.degrees((turns * expected[0].inv()).magnitude()).max() < degrees
+    assert np.degrees(np.linalg.norm(ups - expected[1], axis=1)).max() < 2 * degrees
+    assert (
+        np.abs(apart - expected[2]).max() < metres and np.abs(heights - expected[3]).max() < metres
+    )
+    assert found.up.tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("count", [1, 3, 4])
+def test_sightings_from_any_number_of_cameras_mounted_any_way(count):
+    rig = mixed_ring(count, rolls=(90, 0, 180, 35))
+    seen, height = ring_sightings(rig, count, noise_m=0.01)
+    if count == 4:  # the first and the last never see the person together
+        seen[0, :150] = seen[3, 150:] = np.nan
+    assert_stands_like(fit_sightings(seen, rig.cameras, height).rig, rig, 1, 0.12)
+
+
+@pytest.mark.parametrize("late", [0, 2])
+def test_the_camera_with_a_late_clock_is_named(late):
+    rig = mixed_ring(3)
+    seen, height = ring_sightings(rig, 0, noise_m=0.01)
+    seen[late] = np.roll(seen[late], 3, axis=0)
+    with pytest.raises(EvposeError, match=f"links camera {late} to.*share a clock"):
+        fit_sightings(seen[:, 3:], rig.cameras, height)
+
+
+def test_a_walk_before_three_unlike_cameras_of_which_one_is_on_its_side(tmp_path):
+    rig = mixed_ring(3, radius=3.8, rolls=(90, 0, 0))
+    take, height = scenes.walking_about(rig, 100, seconds=20, width=1.5)
+    paths = saved(take, tmp_path)
+    assert_stands_like(calibrate_recordings(paths, height, rig.cameras).rig, rig, 2, 0.3)
 
 
 def test_the_stated_uncertainty_grows_with_the_noise():

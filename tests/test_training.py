@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from evpose import EvposeError, demo
 from evpose.recording import LabelledRecording
 from evpose.scoring import mean_error_mm
-from evpose_sdk import load_checkpoint
+from evpose_sdk import load_checkpoint, train
 from evpose_sdk.training.config import load_config, presets
 from testbed.support import SCRIPTS, run, start, wait_for
 
@@ -121,3 +121,10 @@ def test_labels_that_do_not_fit_are_refused(take, tmp_path):
     )
     with pytest.raises(EvposeError, match=r"\(2, 13, 2\)"):
         LabelledRecording.load(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("change", ["options.joints=17", "options.crop_width=64", "model=dgcnn"])
+def test_settings_that_a_checkpoint_would_override_are_refused(tmp_path, change):
+    config = load_config("finetune", {"out": tmp_path, "steps": 1}, [change])
+    with pytest.raises(EvposeError, match=f"{change} does not go with init"):
+        train(config)

@@ -113,8 +113,8 @@ def _whitening(errors: np.ndarray) -> np.ndarray:
     return np.linalg.inv(root).T
 
 
-def adjust(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, float]:
-    """A better pose, by the sides and the scatter at this one, and its angle's standard error."""
+def adjust(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A better pose, by the sides and the scatter at this one, and its information matrix."""
     matched = matched_sides(pose, xyz)
     whitening = _whitening(reconstruct(pose, matched)[1])
     weights = _CHANGE_WEIGHTS * np.sqrt(min(1 / SIGHTINGS_A_SECOND, _MOST_INSTANTS / xyz.shape[1]))
@@ -128,12 +128,11 @@ def adjust(pose: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, float]:
         return np.append(changes * weights, means * _MEAN_WEIGHTS)
 
     best = least_squares(misses, pose, diff_step=1e-4, ftol=1e-5, max_nfev=20)
-    variances = np.linalg.inv(best.jac.T @ best.jac + 1e-9 * np.eye(6)).diagonal()
-    return best.x, float(np.sqrt(variances[:3].sum()))
+    return best.x, best.jac.T @ best.jac + 1e-9 * np.eye(6)
 
 
-def fit(xyz: np.ndarray) -> tuple[np.ndarray, float]:
+def fit(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     pose = _first_guess(xyz)
     for _ in range(3):
-        pose, radians = adjust(pose, xyz)
-    return pose, radians
+        pose, information = adjust(pose, xyz)
+    return pose, information

@@ -7,19 +7,24 @@ from dataclasses import replace
 import numpy as np
 
 from evpose._util.files import PathLike
+from evpose.errors import RigError
 from evpose.geometry.camera import Camera
 from evpose.geometry.rig import Rig
 from evpose.pose import Pose
 from evpose.replay import slices
+from evpose.skeleton import JOINT_COUNT, TRUNK
 from evpose.tracker import Tracker
 
 SIGHTINGS_A_SECOND = 10
+ADVICE = "Record half a minute of one person walking all over the floor that the cameras see."
 
 _STEP_HZ, _SIGHTING_US = 50, 10**6 // SIGHTINGS_A_SECOND
 # A mean of true joints is still one point in both views, and the errors of a stride cancel in it.
 _AVERAGED_STEPS = 15
 _LONGEST_WALK = 300 * SIGHTINGS_A_SECOND
 _EDGE_PX = 2
+_LEAST_S = 8
+_LEAST_PATH_SPREAD_M = 0.15
 
 
 def watch(
@@ -28,11 +33,14 @@ def watch(
     height: float,
     model: PathLike | None,
 ) -> np.ndarray:
-    """Each camera's estimate in its own axes, (2, instants, 13, 3), where both saw all joints."""
+    """Each camera's estimate in its own axes, (cameras, instants, 13, 3).
+
+    It is NaN where that camera did not see all joints move.
+    """
     cameras = [replace(lens, world_to_camera=np.eye(4)) for lens in lenses]
     trackers = [Tracker(Rig((one,)), model, rate_hz=_STEP_HZ, height=height) for one in cameras]
     recent: list[deque[np.ndarray]] = [deque(maxlen=_AVERAGED_STEPS) for _ in cameras]
-    seen: list[dict[int, np.ndarray]] = [{}, {}]
+    seen: list[dict[int, np.ndarray]] = [{} for _ in cameras]
     for view, events, until_us in slices(sources, 10**6 // _STEP_HZ):
         for pose in trackers[view].push(0, events, until_us):
             if pose.xyz is None or not _whole_and_moving(pose, cameras[view]):
@@ -45,8 +53,22 @@ def watch(
                 seen[view][pose.t_us] = np.mean(recent[view], axis=0)
         if min(map(len, seen)) > _LONGEST_WALK:
             break
-    both = sorted(seen[0].keys() & seen[1].keys())
-    return np.array([[poses[t_us] for t_us in both] for poses in seen])
+    times = sorted(set().union(*seen))
+    unseen = np.full((JOINT_COUNT, 3), np.nan)
+    sightings = [[poses.get(t_us, unseen) for t_us in times] for poses in seen]
+    return np.reshape(sightings, (len(cameras), len(times), JOINT_COUNT, 3))
+
+
+def check_walk(xyz: np.ndarray, who: str) -> None:
+    """Refuse sightings, (instants, 13, 3), that are too few or too alike."""
+    if (seconds := len(xyz) / SIGHTINGS_A_SECOND) < _LEAST_S:
+        raise RigError(f"{who} saw the whole person move for only {seconds:.1f} s. {ADVICE}")
+    path = xyz[:, TRUNK].mean(axis=1)
+    spread_m = np.linalg.svd(path - path.mean(axis=0), compute_uv=False)[1] / len(path) ** 0.5
+    if spread_m < _LEAST_PATH_SPREAD_M:
+        raise RigError(
+            f"The person kept to one spot or one line, which leaves the rig open. {ADVICE}"
+        )
 
 
 def _whole_and_moving(pose: Pose, lens: Camera) -> bool:

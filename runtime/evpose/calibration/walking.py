@@ -1,16 +1,17 @@
 """A rig from half a minute of one person moving about, with no target."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.spatial.transform import Rotation
 
 from evpose._util.files import PathLike
 from evpose.calibration import adjustment
-from evpose.calibration.sightings import SIGHTINGS_A_SECOND, watch
+from evpose.calibration.pairs import PairFit, fit_pair, place_cameras, pose_within, spanning_tree
+from evpose.calibration.points import for_each_camera, listed_sizes
+from evpose.calibration.sightings import SIGHTINGS_A_SECOND, check_walk, watch
 from evpose.errors import RigError
 from evpose.events import Size
 from evpose.geometry.camera import Camera
@@ -19,26 +20,19 @@ from evpose.geometry.rigfiles.parts import rigid
 from evpose.geometry.sensors import sized_cameras
 from evpose.io.sources import open_source
 from evpose.replay import open_recordings
-from evpose.skeleton import FEET, TRUNK, stature
+from evpose.skeleton import FEET, stature
 
-_LEAST_S = 8
-_LEAST_PATH_SPREAD_M = 0.15
-_NARROWEST_DEG = 15
-_MOST_ANGLE_DEG, _MOST_BASELINE_SHARE = 1.4, 0.033
-_MOST_TYPICAL_MISS, _CLEARLY = 1.5, 1.1
-#: How well the detected skeleton's length gives the scale.
-_SCALE_ERROR = 0.013
 _FOOT_MARKER_M = 0.05
 # Detected legs and backs cut corners where they bend, so the straighter instants count.
 _STRAIGHT_PERCENTILE = 75
-_ADVICE = "Record half a minute of one person walking all over the floor that both cameras see."
 
 
 @dataclass(frozen=True)
 class WalkFit:
     rig: Rig
     seconds: float
-    #: Standard errors: of the angle between the cameras, and of the baseline as a share of it.
+    #: Standard errors: of the angle between two cameras, and of their baseline as a share of it.
+    #: They are the worst among the pairs that link the rig, and NaN for one camera.
     angle_deg: float
     baseline_share: float
 
@@ -47,79 +41,82 @@ def calibrate_recordings(
     recordings: Sequence[PathLike],
     height: float,
     lenses: Sequence[Camera] | Sequence[float],
-    size: Size | None = None,
+    size: Size | Sequence[Size] | None = None,
     model: PathLike | None = None,
 ) -> WalkFit:
-    """`lenses` are cameras or fields of view in degrees, one for both recordings or one each.
+    """`lenses` are cameras or fields of view in degrees. Give one for all or one each, as `size`.
 
     In the result the floor is z = 0, z is up, and x is the way that the first camera looks.
     """
-    if len(lenses) not in (1, 2):
-        raise RigError(f"Give one lens for both cameras or one for each, not {len(lenses)}.")
+    each_lens: list[Camera | float] = for_each_camera(lenses, len(recordings), "lens")
+    sizes = for_each_camera(listed_sizes(size), len(recordings), "size")
     sources, cameras = [], []
-    for index, (name, lens) in enumerate(zip(recordings, (lenses[0], lenses[-1]), strict=True)):
-        source = open_source(
-            name, size, likely_size=lens.size if isinstance(lens, Camera) else None
-        )
+    for index, (name, lens) in enumerate(zip(recordings, each_lens, strict=True)):
+        stated = lens.size if isinstance(lens, Camera) and lens.size_stated else None
+        sources.append(source := open_source(name, sizes[index], likely_size=stated))
         camera = lens if isinstance(lens, Camera) else Camera.guessed(source.size, lens)
-        sources.append(source)
-        cameras.append(replace(sized_cameras(Rig((camera,)), [source.size])[0], name=f"cam{index}"))
+        (camera,) = sized_cameras(Rig((camera,)), [source.size])
+        cameras.append(replace(camera, name=f"cam{index}", size_stated=True))
     return fit_sightings(
         watch(open_recordings(sources, None), cameras, height, model), cameras, height
     )
 
 
 def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> WalkFit:
-    seconds = xyz.shape[1] / SIGHTINGS_A_SECOND
-    if seconds < _LEAST_S:
-        raise RigError(
-            f"Both cameras saw the whole person move for only {seconds:.1f} s. {_ADVICE}"
-        )
-    path = xyz[0][:, TRUNK].mean(axis=1)
-    spread_m = np.linalg.svd(path - path.mean(axis=0), compute_uv=False)[1] / len(path) ** 0.5
-    if spread_m < _LEAST_PATH_SPREAD_M:
-        raise RigError(
-            f"The person kept to one spot or one line, which leaves the rig open. {_ADVICE}"
-        )
-    pose, radians = adjustment.fit(xyz)
-    joints, _ = adjustment.reconstruct(pose, adjustment.matched_sides(pose, xyz))
-    middle = np.median(joints, axis=(0, 1))
-    apart = Rotation.align_vectors([middle], [middle - pose[3:]])[0].magnitude()
-    # If the views fit better an instant apart, then so are the clocks.
-    early, late = np.stack([xyz[0, 1:], xyz[1, :-1]]), np.stack([xyz[0, :-1], xyz[1, 1:]])
-    miss, *apart_in_time = (_typical_miss(pose, views) for views in (xyz, early, late))
-    if miss > min(_MOST_TYPICAL_MISS, _CLEARLY * min(apart_in_time)):
-        raise RigError(
-            "The two views do not show the same movement. Check that the cameras share a clock, "
-            "that the lenses are right, and that only one person is in the room."
-        )
-    if np.degrees(apart) < _NARROWEST_DEG:
-        raise RigError(
-            "The cameras stand too close together for this. Calibrate them with a board, and "
-            "import that."
-        )
-    # The baseline is the chord of the angle between the cameras, and so shares its error.
-    angle_deg = math.degrees(radians)
-    baseline_share = math.hypot(radians / (2 * math.tan(apart / 2)), _SCALE_ERROR)
-    if angle_deg > _MOST_ANGLE_DEG or baseline_share > _MOST_BASELINE_SHARE:
-        raise RigError(
-            f"This walk fixes the rig only to {angle_deg:.1f}° and {baseline_share:.0%}. {_ADVICE}"
-        )
-
+    """`xyz` is as `watch` gives it."""
+    seen = np.isfinite(xyz).all(axis=(2, 3))
+    if len(lenses) == 1:
+        joints, to_first, tree = xyz[0, seen[0]], [np.eye(4)], []
+        check_walk(joints, "The camera")
+    else:
+        pairs, tree = _linked_pairs(xyz)
+        to_first = place_cameras(pairs, tree)
+        joints = np.concatenate([_joints_of(pair, to_first) for pair in tree])
     scale = height / stature(joints, _STRAIGHT_PERCENTILE)
-    second = np.linalg.inv(rigid(Rotation.from_rotvec(pose[:3]).as_matrix(), scale * pose[3:]))
-    cameras = tuple(
-        replace(lens, world_to_camera=at)
-        for lens, at in zip(lenses, (np.eye(4), second), strict=True)
-    )
+    floor = _floor_frame(scale * joints)
+    cameras = [
+        replace(lens, world_to_camera=np.linalg.inv(transform)).moved(floor, scale)
+        for lens, transform in zip(lenses, to_first, strict=True)
+    ]
     return WalkFit(
-        Rig(cameras).transformed(_floor_frame(scale * joints)), seconds, angle_deg, baseline_share
+        Rig(cameras, "z"),
+        (seen.sum(axis=0) >= min(len(lenses), 2)).sum() / SIGHTINGS_A_SECOND,
+        max((pair.angle_deg for pair in tree), default=np.nan),
+        max((pair.baseline_share for pair in tree), default=np.nan),
     )
 
 
-def _typical_miss(pose: np.ndarray, xyz: np.ndarray) -> float:
-    refitted, _ = adjustment.adjust(pose, xyz)
-    return float(np.median(np.abs(adjustment.ray_misses(refitted, xyz))))
+def _linked_pairs(xyz: np.ndarray) -> tuple[list[PairFit], list[PairFit]]:
+    """Every pair that can be fitted, and those that link the rig. Not all need share a view."""
+    pairs, faults = [], {}
+    for cameras in combinations(range(len(xyz)), 2):
+        try:
+            pairs.append(pair := fit_pair(xyz, cameras))
+            faults[cameras] = pair.shortfall()
+        except RigError as error:
+            faults[cameras] = error
+    tree = spanning_tree([pair for pair in pairs if pair.looseness <= 1])
+    if len(tree) == len(xyz) - 1:
+        return pairs, tree
+    linked = {0}.union(*(pair.cameras for pair in tree))
+    seen = np.isfinite(xyz).all(axis=(2, 3))
+    first, second = max(
+        (cameras for cameras in faults if len(linked.intersection(cameras)) == 1),
+        key=lambda cameras: seen[list(cameras)].all(axis=0).sum(),
+    )
+    if len(xyz) == 2:
+        raise faults[first, second]
+    fewer = min(set(range(len(xyz))) - linked, linked, key=len)
+    raise RigError(
+        f"Nothing links camera {' and '.join(map(str, sorted(fewer)))} to the others. For cameras "
+        f"{first} and {second}: {faults[first, second]}"
+    )
+
+
+def _joints_of(pair: PairFit, to_first: Sequence[np.ndarray]) -> np.ndarray:
+    joints, _ = adjustment.reconstruct(pose_within(pair, to_first), pair.xyz)
+    transform = to_first[pair.cameras[0]]
+    return joints @ transform[:3, :3].T + transform[:3, 3]
 
 
 def _floor_frame(joints: np.ndarray) -> np.ndarray:

@@ -42,22 +42,31 @@ def simulate(
     hot_pixels: Annotated[int, Option(min=0, max=1000)] = 20,
     seed: Seed = 0,
     unit: common.Unit = None,
+    cameras: common.Cameras = None,
+    size: common.SensorSize = None,
+    up: common.UpAxis = None,
     overwrite: common.Overwrite = False,
 ) -> None:
     """Write labelled recordings of simulated people, for a rig or for the demo's."""
     with needing_extra("train", "The simulator"):
+        from dataclasses import replace
         from itertools import islice
 
         import numpy as np
         from rich.progress import track
 
+        from evpose.geometry.rig import MAX_CAMERAS, Rig
+        from evpose.geometry.sensors import sized_cameras, usual_sizes
         from evpose_sdk.datasets.folders import RIG_FILE, camera_file
         from evpose_sdk.sim import procedural
         from evpose_sdk.sim.mocap import MotionLibrary
         from evpose_sdk.sim.sensor import Sensor
-        from evpose_sdk.sim.trials import standing_rig, trials
+        from evpose_sdk.sim.trials import trials
 
-    cameras = standing_rig(common.load_rig(rig or [demo.RIG], unit, None, None))
+    given = common.load_rig(rig or [demo.RIG], unit, cameras, size, up=up)
+    # Whatever the file left open, the simulation settles.
+    sized = sized_cameras(given, usual_sizes(given, None))
+    settled = Rig([replace(camera, size_stated=True) for camera in sized], given.likely_up)
     written = [out / RIG_FILE, *out.glob("take*.npz")]
     common.check_outputs(written, [*(rig or [demo.RIG]), motion], overwrite)
     if motion:
@@ -68,18 +77,21 @@ def simulate(
         clips = [make(seconds, np.random.default_rng([seed, n, 1])) for n in range(takes or 1)]
         actions = [""] * len(clips)
     filmed = trials(
-        clips, cameras, Sensor(noise_hz=noise_hz, hot_pixels=hot_pixels), seed, 3 if motion else 0
+        clips, settled, Sensor(noise_hz=noise_hz, hot_pixels=hot_pixels), seed, 3 if motion else 0
     )
     count = 0
     for number, take in track(
         islice(filmed, takes), "Simulating", takes or len(clips), transient=True
     ):
-        for camera, recording in enumerate(take):
-            recording.of(actions[number]).save(camera_file(out, f"take{number:03d}", camera))
+        files = [camera_file(out, f"take{number:03d}", camera) for camera in range(MAX_CAMERAS)]
+        for recording, file in zip(take, files, strict=False):
+            recording.of(actions[number]).save(file)
+        for file in files[len(take) :]:
+            file.unlink(missing_ok=True)  # of the take that this one replaces
         count += 1
     if not count:
         raise BadParameter(f"{motion} has no clip that lasts 3 s.")
-    cameras.save(out / RIG_FILE)
+    settled.save(out / RIG_FILE)
     print(f"Wrote {count} takes and {RIG_FILE} to {out}.")
 
 

@@ -21,6 +21,9 @@ def app(
         Path, Argument(help="A labelled recording or a folder of them; for a lifter, its .npz.")
     ],
     rig: common.RigFiles = None,
+    unit: common.Unit = None,
+    cameras: common.Cameras = None,
+    up: common.UpAxis = None,
     tracked: Annotated[
         bool | None,
         Option(
@@ -64,9 +67,10 @@ def app(
             else TorchEngines(loaded)
         )
         tracked = isinstance(engines.detector, SurfaceSpec) if tracked is None else tracked
-        scores, frames = detectors.evaluate_detector(
-            engines, data, common.load_rig(rig, None, None, None) if rig else None, tracked
-        )
+        if not rig and (unit or cameras or up):
+            raise BadParameter("--unit, --cameras and --up go with --rig.")
+        given = common.load_rig(rig, unit, cameras, None, up=up) if rig else None
+        scores, frames = detectors.evaluate_detector(engines, data, given, tracked)
         if worst:
             frames.save(worst)
     elif worst:

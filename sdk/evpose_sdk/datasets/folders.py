@@ -1,4 +1,4 @@
-"""Folders of labelled recordings. A take's cameras are `NAME.cam0.npz` and `NAME.cam1.npz`."""
+"""Folders of labelled recordings. A take's cameras are `NAME.cam0.npz`, and so on."""
 
 import re
 from collections import defaultdict
@@ -12,6 +12,11 @@ RIG_FILE = "rig.yaml"
 
 def camera_file(folder: Path, take: str, camera: int) -> Path:
     return folder / f"{take}.cam{camera}.npz"
+
+
+def camera_number(file: Path) -> int:
+    match = re.search(r"\.cam(\d)\.npz$", file.name)
+    return int(match[1]) if match else 0
 
 
 def find_recordings(path: Path) -> list[Path]:
