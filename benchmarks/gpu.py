@@ -34,9 +34,7 @@ def rows(folder):
                 yield (
                     name,
                     backend,
-                    reference.compare(
-                        Engines(Bundle.load(path), backend, None).detectors_for(2)[0]
-                    ),
+                    reference.compare(Engines(Bundle.load(path), backend, None).detectors(1)[0]),
                 )
             except EvposeError as error:
                 yield name, backend, f"not run: {error}"
@@ -44,4 +42,4 @@ def rows(folder):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        table(["Model", "Back end", "Each view, with copies"], rows(Path(folder)))
+        table(["Model", "Back end", "Each ROI, with copies"], rows(Path(folder)))

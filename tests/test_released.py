@@ -1,41 +1,48 @@
-"""Files that earlier releases wrote, with the outputs that those releases gave for them."""
+"""Checkpoints that earlier releases wrote, with the outputs that those releases gave for them."""
 
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
-import evpose
 from evpose.model.bundle import Bundle
-from evpose.model.engines import Engines
-from evpose_sdk import load_checkpoint, save_checkpoint
-from testbed import scenes
+from evpose_sdk import build_model, load_checkpoint, save_checkpoint
+from evpose_sdk.checkpoint import read_checkpoint
 
 RELEASED = Path(__file__).parent / "released"
 SURFACES = (np.arange(128 * 128 * 4) % 251).astype(np.uint8).reshape(1, 128, 128, 4)
 
 
-def outputs(version):
-    return np.load(RELEASED / f"v{version}.outputs.npz")
-
-
-@pytest.mark.parametrize(("version", "stage"), [(1, "detector"), (1, "lifter"), (2, "lifter")])
-def test_an_old_checkpoint_gives_what_it_gave_also_when_saved_again(version, stage, tmp_path):
+# Each checkpoint's format, and that of the bundle which was exported from it.
+@pytest.mark.parametrize(
+    ("version", "stage", "exported"),
+    [(1, "detector", 1), (1, "lifter", 1), (2, "detector", 3), (2, "lifter", 2)],
+)
+def test_an_old_checkpoint_gives_what_it_gave_also_when_saved_again(
+    version, stage, exported, tmp_path
+):
     save_checkpoint(load_checkpoint(RELEASED / f"v{version}.{stage}.ckpt"), tmp_path / "again.ckpt")
     model = load_checkpoint(tmp_path / "again.ckpt")
+    assert model.spec == getattr(Bundle.load(RELEASED / f"v{exported}.evpose"), stage)
     if stage == "detector":
-        found = model.infer(SURFACES)[0][0, :, 5, 5]
+        found = model.infer(SURFACES[:, :, : model.spec.width])[0][0, :, 5, 5]
     else:
         poses = np.sin(np.arange(27 * 13 * model.inputs, dtype=np.float32)).reshape(1, 27, 13, -1)
         found = model.infer(poses)[0][0, -1]
-    np.testing.assert_allclose(found, outputs(version)[stage], atol=1e-5)
+    expected = np.load(RELEASED / f"v{exported}.outputs.npz")[stage]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("version", "width"), [(1, 128), (2, 96)])
-def test_an_old_bundle_runs_its_own_graphs(rig, take, version, width):
-    path = RELEASED / f"v{version}.evpose"
-    engine, _ = Engines(Bundle.load(path), "cpu", 1).detectors(2)
-    engine.inputs[0][:] = SURFACES[:, :, :width]
-    np.testing.assert_allclose(engine.run()[0][0, :, 5, 5], outputs(version)["detector"], atol=1e-5)
-    # Its detector is untrained, but a Tracker lifts a made-up person as it starts.
-    assert len(scenes.poses_of(evpose.Tracker(rig, path), take)) >= 299
+@pytest.mark.parametrize(
+    ("name", "stated"),
+    [
+        ("gridnet", {"empty_level": 16, "vote_reach": 1.5, "vote_spreads": (0.05, 1.2)}),
+        ("pointnet", {"sigma": 8.0}),
+    ],
+)
+def test_no_checkpoint_leaves_its_conventions_to_the_defaults(tmp_path, name, stated):
+    torch.save({"evpose_checkpoint": 2, "recipe": {"name": name}}, tmp_path / "old.ckpt")
+    assert read_checkpoint(tmp_path / "old.ckpt")["recipe"] == {"name": name, **stated}
+    save_checkpoint(build_model(name), tmp_path / "new.ckpt")
+    assert torch.load(tmp_path / "new.ckpt")["recipe"].keys() == {"name", *stated}

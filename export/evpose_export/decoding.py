@@ -5,12 +5,13 @@ from torch import Tensor, nn
 
 from evpose.detection import keypoints
 from evpose.model.spec import PointSpec, SurfaceSpec
+from evpose.skeleton import JOINT_COUNT
 from evpose_sdk.models.base import Detector
 from evpose_sdk.models.gridnet import votes_of
 
 
 class Decoded(nn.Module):
-    """Gives (views, 41): the fields of `keypoints.DETECTION_DTYPE`, one after another."""
+    """Gives (ROIs, 41): the fields of `keypoints.DETECTION_DTYPE`, one after another."""
 
     def __init__(self, model: Detector) -> None:
         super().__init__()
@@ -23,7 +24,8 @@ class Decoded(nn.Module):
 
 
 def _joined(x: Tensor, y: Tensor, errors: Tensor, flags: Tensor) -> Tensor:
-    return torch.cat([torch.cat([x, y], -1).flatten(1), errors.flatten(1), flags], 1)
+    joints = torch.cat([x, y], -1).reshape(-1, 2 * JOINT_COUNT)
+    return torch.cat([joints, errors.reshape(-1, JOINT_COUNT), flags], 1)
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -36,7 +38,7 @@ class _Votes(nn.Module):
         self._spec = spec
 
     def forward(self, maps: Tensor, flags: Tensor) -> Tensor:
-        rows, columns = map(int, maps.shape[-2:])
+        rows, columns = maps.shape[-2:]
         heat, vote_x, vote_y, spread = votes_of(self._spec, maps)
         heat = heat - heat.amax(-1, keepdim=True)
         weights = (keypoints.SHARPEN * heat).exp() * (heat >= -keypoints.NEGLIGIBLE_LOGIT)
@@ -54,7 +56,7 @@ class _Bins(nn.Module):
 
     def forward(self, x_logits: Tensor, y_logits: Tensor) -> Tensor:
         (x, x_variance), (y, y_variance) = _peak_of(x_logits), _peak_of(y_logits)
-        width, height = int(x_logits.shape[-1]), int(y_logits.shape[-1])
+        width, height = x_logits.shape[-1], y_logits.shape[-1]
         excess = x_variance + y_variance - self._spec.sigma**2
         errors = excess.clamp(min=keypoints.LEAST_VARIANCE).sqrt() / width
         presence = keypoints.PRESENCE_GAIN * (keypoints.FLAT_ERROR - errors.mean(1))
@@ -63,7 +65,7 @@ class _Bins(nn.Module):
 
 
 def _peak_of(logits: Tensor) -> tuple[Tensor, Tensor]:
-    bins = torch.arange(int(logits.shape[-1]), dtype=logits.dtype)
+    bins = torch.arange(logits.shape[-1], dtype=logits.dtype)
     weights = (2 * (logits - logits.amax(-1, keepdim=True))).exp()
     middle = _mean(bins, weights**2)
     return middle, _mean((bins - middle) ** 2, weights)

@@ -4,24 +4,26 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+import onnx
 
 from evpose.errors import ModelError
 from evpose.model.bundle import Graph, Target
-from evpose.model.engines import open_engine
+from evpose.model.engines import Engine, open_engine
 from evpose_export.decoding import Decoded
 from evpose_export.factor import factored
-from evpose_export.graph import to_fp16, trace
+from evpose_export.graph import nodes_within, trace
+from evpose_export.half import open_in_half_precision, to_fp16
 from evpose_export.parity import Reference
 from evpose_export.quantise import to_int8
 from evpose_export.samples import samples_for
-from evpose_export.split import module_of, split, steps_of
+from evpose_export.split import split, steps_of
 from evpose_sdk.models.base import Detector
 
 # Fastest first. CPUs gain nothing from fp16, and GPUs little from int8 at these sizes.
 _PREFERRED = {"cpu": ("int8", "fp32"), "gpu": ("fp16", "fp32")}
-# On a CPU each view has its own thread. A GPU takes no longer for two views than for one.
-_VIEWS = {"cpu": 1, "gpu": 2}
 _RANKS = (96, 192)
+# Not the batch that was traced, so that a graph which only fits that one is found out.
+_VERIFIED_ROWS = 3
 
 
 class DetectorExport:
@@ -29,6 +31,7 @@ class DetectorExport:
         self, model: Detector, data: str | None, verify: bool, say: Callable[[str], None]
     ) -> None:
         self._model, self._data, self._verify, self._say = model, data, verify, say
+        self._traces: dict[tuple[Target, int | None], onnx.ModelProto] = {}
 
     @cached_property
     def _samples(self) -> list[np.ndarray]:
@@ -47,8 +50,10 @@ class DetectorExport:
         for target in ("cpu", "gpu"):
             asked = "fp32" if (target, precision) == ("cpu", "fp16") else precision
             in_pieces = target == "cpu" and bool(steps_of(self._model))
+            # On a CPU each ROI has its own thread.
+            rows = 1 if target == "cpu" else self._model.largest_batch
             for option, rank in self._forms(target, (asked,) if asked else _PREFERRED[target]):
-                graph = Graph("detector", target, _VIEWS[target], option, in_pieces)
+                graph = Graph("detector", target, rows, option, in_pieces)
                 content = self._lower(graph, rank)
                 if self.holds(graph, content, "cpu", rank):
                     break
@@ -76,33 +81,36 @@ class DetectorExport:
         if not self._verify:
             self._say(f"{title}: not verified")
             return True
-        engine = open_engine(content, backend, threads=1, split=graph.split)
-        parity = self._reference.compare(engine)
+        engine: Engine
+        if backend != "cpu":
+            engine = open_engine(content, backend, threads=1, rows=graph.views)
+        elif graph.precision == "fp16":
+            engine = open_in_half_precision(content, _VERIFIED_ROWS)
+        else:
+            engine = open_engine(content, "cpu", 1, graph.split, _VERIFIED_ROWS)
+        parity = self._reference.compare(engine, _VERIFIED_ROWS)
         verdict = "" if parity.holds_for(graph.precision) else ": too far"
         where = "one core" if backend == "cpu" else backend
-        self._say(f"{title}: {parity} a view on {where}{verdict}")
+        self._say(f"{title}: {parity} an ROI on {where}{verdict}")
         return not verdict
 
     def _lower(self, graph: Graph, rank: int | None) -> bytes:
         model, steps = self._model, steps_of(self._model)
+        if (graph.target, rank) not in self._traces:
+            self._traces[graph.target, rank] = self._trace(graph.target, rank)
+        traced = self._traces[graph.target, rank]
+        if graph.precision == "fp16":
+            traced = to_fp16(traced, nodes_within(traced, ["decode", *model.kept_in_fp32]))
+        elif graph.precision == "int8":
+            in_float = nodes_within(traced, ["decode", *model.kept_in_float, *steps])
+            traced = to_int8(traced, self._samples[0]["input"][:, None], graph.target, in_float)
+        return split(traced, steps) if graph.split else traced.SerializeToString()
+
+    def _trace(self, target: Target, rank: int | None) -> onnx.ModelProto:
+        model, spec = self._model, self._model.spec
+        pair: np.ndarray = np.zeros((2, *spec.shape), spec.dtype)
+        if target == "gpu":
+            return trace(Decoded(model), {spec.kind: pair}, ["detections"], any_batch=True)
         if rank and model.widest_layer:
             model = factored(model, model.widest_layer, rank, self._samples[0]["input"])
-        blank: np.ndarray = np.zeros((graph.views, *model.spec.shape), model.spec.dtype)
-        if graph.target == "gpu":
-            traced = trace(Decoded(model), {model.spec.kind: blank}, ["detections"])
-        else:
-            traced = trace(model, {model.spec.kind: blank}, model.output_names)
-        nodes = traced.graph.node
-        decoding = [node.name for node in nodes if node.name.startswith("/decode/")]
-        if graph.precision == "fp16":
-            traced = to_fp16(traced, decoding)
-        elif graph.precision == "int8":
-            in_float = decoding + [
-                node.name
-                for node in nodes
-                if any(part in node.name for part in model.kept_in_float)
-                or module_of(node) in steps
-            ]
-            batches = self._samples[0]["input"].reshape(-1, *blank.shape)
-            traced = to_int8(traced, batches, graph.target, in_float)
-        return split(traced, steps) if graph.split else traced.SerializeToString()
+        return trace(model, {spec.kind: pair[:1]}, model.output_names)

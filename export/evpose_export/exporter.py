@@ -8,7 +8,7 @@ from evpose._util.outputs import check_outputs
 from evpose.errors import ModelError
 from evpose.model.bundle import DEFAULT_MODEL, Bundle, Graph, write_bundle
 from evpose.model.engines.cuda import cuda_runtime
-from evpose.model.engines.tensorrt import build_plan, import_tensorrt
+from evpose.model.engines.tensorrt import build_plan, import_builder
 from evpose_export.detectors import DetectorExport
 from evpose_export.lifters import centred_graph, streaming_graphs
 from evpose_sdk.checkpoint import load_checkpoint
@@ -36,7 +36,7 @@ def export(
     if precision not in (None, *PRECISIONS):
         raise ModelError(f"precision is one of {', '.join(PRECISIONS)}, not {precision!r}.")
     if trt:
-        import_tensorrt()
+        import_builder()
     model = load_checkpoint(checkpoint)
     if precision not in (None, "fp32") and not isinstance(model, Detector):
         raise ModelError("Lifters are exported in fp32. Leave the precision out.")
@@ -63,17 +63,18 @@ def export(
     if isinstance(model, Detector):
         detector = DetectorExport(model, data, verify, say)
         detector_spec, graphs = model.spec, detector.graphs(precision) | graphs
-        if trt and verify:
-            _verify_on_gpu(detector, graphs, say)
     stages = {graph.stage for graph in graphs}
     graphs |= {graph: shipped.read(graph) for graph in shipped.graphs if graph.stage not in stages}
 
     for_gpu = [
-        g for g in graphs if trt and g.views == 2 and (g.target == "gpu" or g.stage == "lifter")
+        g for g in graphs if trt and (g.target == "gpu" or (g.stage, g.views) == ("lifter", 2))
     ]
     plans = {
-        path.with_suffix(f".{graph.stage}.engine"): build_plan(graphs[graph]) for graph in for_gpu
+        path.with_suffix(f".{graph.stage}.engine"): build_plan(graphs[graph], graph.views)
+        for graph in for_gpu
     }
+    if trt and verify and isinstance(model, Detector):
+        _verify_on_gpu(detector, graphs, say)
     write_bundle(path, detector_spec, lifter_spec, graphs)
     return [path, *_write(plans)]
 
@@ -84,7 +85,7 @@ def _verify_on_gpu(
     try:
         cuda_runtime()
     except ModelError as error:
-        say(f"The engines are built, but cannot be run here. {error}")
+        say(f"The engines cannot be run here, so they are not verified. {error}")
         return
     (graph,) = [graph for graph in graphs if graph.target == "gpu"]
     if not detector.holds(graph, graphs[graph], "tensorrt"):

@@ -27,6 +27,7 @@ _LARGEST_MEMBER = 2**31
 class Graph:
     stage: Stage
     target: Target
+    #: The most ROIs or views that it takes at once.
     views: int
     precision: str
     #: Whether it is in pieces, for `evpose.model.engines.split`.

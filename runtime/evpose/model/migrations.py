@@ -47,6 +47,9 @@ def _from_version_3(manifest: Manifest) -> None:
     """The skeleton, the detector's conventions and the lifter's channels were in the code."""
     manifest["joints"] = _JOINTS
     manifest["detector"] |= UNSTATED_CONVENTIONS[manifest["detector"]["kind"]]
+    if manifest["detector"]["kind"] == "points":
+        # On a GPU these overflow and give NaN. Without them `auto` takes the CPU.
+        manifest["graphs"] = [g for g in manifest["graphs"] if g["precision"] != "fp16"]
     # The first layer's width is the input's. Any version could hold a lifter for one view alone.
     lifter = manifest["lifter"]
     mono = lifter["widths"][0] == len(_JOINTS) * len(_MONO_FEATURES)

@@ -21,21 +21,21 @@ class Nearest(nn.Module):
         super().__init__()
         self.largest = Largest(count)
 
-    @torch.no_grad()
     def forward(self, centres: Tensor, points: Tensor) -> Tensor:
+        centres, points = (part.detach().float().flatten(2) for part in (centres, points))
+        batch, _, size = points.shape
+        # One product gives centre·point − ½|point|². The centre's own length is the same for all
+        # its candidates, and so is left out.
+        centres = torch.cat([centres, centres.new_ones(batch, 1, centres.shape[2])], 1)
+        points = torch.cat([points, -0.5 * (points * points).sum(1, keepdim=True)], 1)
         with torch.autocast(points.device.type, enabled=False):
-            centres, points = centres.float().flatten(2), points.float().flatten(2)
-            batch, _, size = map(int, points.shape)
-            # One product gives centre·point − ½|point|². The centre's own length is the same for
-            # all its candidates, and so is left out.
-            centres = torch.cat([centres, centres.new_ones(batch, 1, int(centres.shape[2]))], 1)
-            points = torch.cat([points, -0.5 * (points * points).sum(1, keepdim=True)], 1)
-            firsts = torch.arange(batch, device=points.device).view(-1, 1, 1) * size
-            return self.largest(centres.transpose(1, 2) @ points) + firsts
+            nearness = centres.transpose(1, 2) @ points
+        firsts = torch.arange(batch, device=points.device).view(-1, 1, 1) * size
+        return self.largest(nearness) + firsts
 
 
 def _rows(features: Tensor) -> Tensor:
-    return features.permute(0, 2, 3, 1).reshape(-1, int(features.shape[1]))
+    return features.permute(0, 2, 3, 1).reshape(-1, features.shape[1])
 
 
 def gather(features: Tensor, neighbours: Tensor) -> Tensor:
@@ -88,7 +88,8 @@ class EdgeConv(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         # The layer is linear, so it is applied to each point once and not to each edge.
         neighbours = self.nearest(features, features)
-        of_edge, of_centre = self.weight.weight[..., None, None].chunk(2, 1)
+        weight, inputs = self.weight.weight[..., None, None], features.shape[1]
+        of_edge, of_centre = weight[:, :inputs], weight[:, inputs:]
         convolve = nn.functional.conv2d
         if self.training:
             edges = gather(convolve(features, of_edge), neighbours)
@@ -147,7 +148,7 @@ class TransitionDown(nn.Module):
         )
 
     def forward(self, places: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        kept = places[:, :, : int(places.shape[2]) // 4]
+        kept = places[:, :, : places.shape[2] // 4]
         neighbours = self.nearest(kept, places)
         edges = torch.cat([gather(places, neighbours) - kept, gather(features, neighbours)], 1)
         return kept, self.layers(edges).amax(3, keepdim=True)

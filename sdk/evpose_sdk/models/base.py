@@ -52,8 +52,11 @@ class Detector(Model):
 
     error_unit = "px"
     spec: InputSpec
-    #: The layers that int8 leaves alone, by a part of their names in the exported graph.
+    #: The modules that int8 leaves in floats, and that fp16 leaves in fp32, by their names.
     kept_in_float: ClassVar[tuple[str, ...]]
+    kept_in_fp32: ClassVar[tuple[str, ...]] = ()
+    #: How many ROIs a GPU takes at once.
+    largest_batch: ClassVar[int]
     #: How many samples an export is calibrated and verified on.
     export_samples: ClassVar[int]
     #: The layer that an export for the CPU tries to factor.
@@ -72,9 +75,14 @@ def folded(norm: nn.Module) -> tuple[Tensor, Tensor]:
     return gain, norm.bias - gain * norm.running_mean
 
 
-def read_joints(spec: InputSpec, outputs: list[np.ndarray]) -> np.ndarray:
-    """Decode as the runtime does, to shares of the input's width and height."""
+def read_detections(spec: InputSpec, outputs: list[np.ndarray]) -> np.ndarray:
     detections = np.zeros(len(outputs[0]), DETECTION_DTYPE)
     decode(spec, outputs, detections)
+    return detections
+
+
+def read_joints(spec: InputSpec, outputs: list[np.ndarray]) -> np.ndarray:
+    """Decode as the runtime does, to shares of the input's width and height."""
+    detections = read_detections(spec, outputs)
     joints = detections["joints"]
     return np.where(detections["swapped"][:, None, None] > 0, joints[:, MIRROR], joints)

@@ -44,8 +44,8 @@ class _Rise(nn.Module):
         if self.training:
             return self.mix(fine + functional.interpolate(coarse, scale_factor=2.0))
         # Back ends copy whole cells faster than they resize.
-        batch, width, rows, columns = map(int, coarse.shape)
-        cells = coarse.permute(0, 2, 3, 1).reshape(batch, rows * columns, width)
+        _, width, rows, columns = coarse.shape
+        cells = coarse.permute(0, 2, 3, 1).reshape(-1, rows * columns, width)
         sources = [[y // 2 * columns + x // 2 for x in range(2 * columns)] for y in range(2 * rows)]
         return self.mix(fine + cells[:, torch.tensor(sources)].permute(0, 3, 1, 2))
 
@@ -54,7 +54,8 @@ class GridNet(Detector):
     """`maps` is (views, 4·13, 16, width / 8): each cell's weight, offset and spread for a joint."""
 
     output_names = ("maps", "flags")
-    kept_in_float = ("/maps/", "/flags/")
+    kept_in_float = ("maps", "flags")
+    largest_batch = 128  # 16 people in 8 cameras
     export_samples = 512
     spec: SurfaceSpec
 
@@ -100,7 +101,8 @@ class GridNet(Detector):
         middle = self.middle(fine)
         coarse = self.coarse(middle)
         features = self.to_fine(self.to_middle(coarse, middle), fine)
-        return self.maps(features), self.flags(coarse).flatten(1)
+        # A reshape here would be quantised, and the flags with it.
+        return self.maps(features), self.flags(coarse).squeeze((2, 3))
 
     def _patches(self, image: Tensor) -> Tensor:
         if self.training:
@@ -110,7 +112,7 @@ class GridNet(Detector):
         assert isinstance(convolution, nn.Conv2d)
         gain, bias = folded(norm)
         weight = (convolution.weight * gain.view(-1, 1, 1, 1)).permute(0, 3, 1, 2).flatten(1, 2)
-        strips = image.reshape(-1, self.spec.side, self.spec.width // _PATCH, int(weight.shape[1]))
+        strips = image.reshape(-1, self.spec.side, self.spec.width // _PATCH, weight.shape[1])
         strips = strips.permute(0, 3, 1, 2)
         return functional.conv2d(strips, weight[..., None], bias, (_PATCH, 1)).relu()
 
@@ -133,8 +135,8 @@ class GridNet(Detector):
 
 def votes_of(spec: SurfaceSpec, maps: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Each cell's logit, place and spread for each joint, in cells: (batch, 13, cells)."""
-    batch, _, rows, columns = map(int, maps.shape)
-    heat, across, down, width = maps.reshape(batch, 4, JOINT_COUNT, -1).unbind(1)
+    rows, columns = maps.shape[-2:]
+    heat, across, down, width = maps.reshape(-1, 4 * JOINT_COUNT, rows * columns).chunk(4, 1)
     y, x = maps.new_tensor([divmod(cell, columns) for cell in range(rows * columns)]).unbind(1)
     x = x + 0.5 + spec.vote_reach * functional.softsign(across)
     y = y + 0.5 + spec.vote_reach * functional.softsign(down)

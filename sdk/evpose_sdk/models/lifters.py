@@ -180,12 +180,11 @@ class LifterStep(nn.Module):
 
         def taps_of(layer: int, features: Tensor) -> list[Tensor]:
             fresh.append(features.reshape(self._views, -1))
-            shape = [int(length) for length in features.shape]
-            taps = [tap.reshape(shape) for tap in earlier[layer :: len(self._widths)]]
+            taps = [tap.reshape_as(features) for tap in earlier[layer :: len(self._widths)]]
             return [*taps, features][-self.net.taps :]
 
         joints = poses.reshape(-1, self.lifter.inputs)
         lifted = self.lifter.gated(self.net.walk(joints, taps_of), joints)
-        # An exported graph loses any input that it does not use.
+        # A lifter without a past still has to take a history, and to give one.
         features = torch.cat(fresh, 1) if self.net.taps > 1 else history[:, 0]
-        return lifted.view(self._views, JOINT_COUNT, int(lifted.shape[1])), features
+        return lifted.view(self._views, JOINT_COUNT, -1), features

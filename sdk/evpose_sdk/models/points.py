@@ -76,11 +76,11 @@ class PointDetector(Detector):
     """Without `temporal` and `edges` it is the paper's baseline."""
 
     output_names = ("x_logits", "y_logits")
-    # Coordinates, distances and masks span more than a byte can tell apart.
-    kept_in_float = (
-        *("/x_bins/", "/y_bins/", "/backbone/layers.0/", "/embed.0/"),
-        *("/nearest/", "/slice_tokens/"),
-    )
+    # In fp16 the nearest points would be as near as each other, and times would change slices.
+    kept_in_fp32 = ("nearest", "slice_tokens")
+    # Coordinates, too, span more than a byte can tell apart.
+    kept_in_float = (*kept_in_fp32, "x_bins", "y_bins", "backbone.layers.0", "embed.0")
+    largest_batch = 8  # a point cloud is a camera's whole view
     export_samples = 128
     spec: PointSpec
     scales: Tensor
@@ -103,7 +103,6 @@ class PointDetector(Detector):
         self._pools_max = backbone.pools_max or temporal
         self.head = backbone.head(backbone.width * (1 + self._pools_max + temporal))
         self.x_bins, self.y_bins = (nn.Linear(JOINT_FEATURES, bins) for bins in spec.grid)
-        # Small values keep squared distances within fp16.
         scales = torch.tensor([1, 1, WINDOW_AS_PIXELS, 6, 6]) / _PIXELS_PER_UNIT
         centre = torch.tensor([spec.grid[0] / 2, spec.grid[1] / 2, 0.5, 0, 0])
         self.register_buffer("scales", scales.view(5, 1, 1), persistent=False)
@@ -119,18 +118,19 @@ class PointDetector(Detector):
     def forward(self, clouds: Tensor) -> tuple[Tensor, Tensor]:
         points = clouds.reshape(-1, self.spec.points, 1, 5).permute(0, 3, 1, 2)
         features = self.backbone((points - self.centre) * self.scales)
-        batch, width, count, _ = map(int, features.shape)
+        _, width, count, _ = features.shape
         if self.spec.farthest:
             tokens = self.slice_tokens(features, points[:, 2:3, :count])
             peaks = means = features
         else:
             # The points lie slice after slice, in equal numbers.
-            slices = features.permute(0, 2, 3, 1).reshape(batch, self.spec.slices, -1, width)
+            shape = (-1, self.spec.slices, count // self.spec.slices, width)
+            slices = features.permute(0, 2, 3, 1).reshape(shape)
             peaks, means = (pooled.transpose(1, 2)[..., None] for pooled in self.pool(slices))
             tokens = peaks
         pooled = [peaks.amax(2, keepdim=True)] * self._pools_max + [means.mean(2, keepdim=True)]
         if self.etsc:
-            pooled.append(nn.functional.adaptive_avg_pool2d(self.etsc(tokens), 1))
+            pooled.append(self.etsc(tokens).mean(2, keepdim=True))
         joints = self.head(torch.cat(pooled, 1)).reshape(-1, JOINT_COUNT, JOINT_FEATURES)
         return self.x_bins(joints), self.y_bins(joints)
 

@@ -22,7 +22,7 @@ class Largest(Step):
     kernel = "largest"
 
     def forward(self, values: Tensor) -> Tensor:
-        return values.topk(min(int(self.setting), int(values.shape[-1])), sorted=False).indices
+        return values.topk(min(int(self.setting), values.shape[-1]), sorted=False).indices
 
 
 class Attend(Step):

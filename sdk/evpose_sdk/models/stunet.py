@@ -85,7 +85,8 @@ class NonLocal(nn.Module):
         projected = functional.linear(features, self.project.weight * self.gains)
         queries, keys, values = projected.split(self._inner, -1)
         affinity = (queries @ keys.transpose(-1, -2) + self.strangers).softmax(-1)
-        return self.restore(affinity @ values) + features
+        # As a plain product, back ends fuse it with the sum.
+        return affinity @ values @ self.restore.weight.T + features
 
     def repeat(self, bodies: int) -> None:
         self.strangers = -1e4 * (1 - torch.block_diag(*[1 + self.strangers] * bodies))
@@ -234,7 +235,7 @@ class STUNet(_Dilated):
                 groups = self.parts if len(skips) == 1 else self.bodies
                 features = features[..., groups, :].amax(-2)
         if features.ndim == 4 and features.shape[1] == 1:
-            skips = [skip.narrow(1, int(skip.shape[1]) // 2, 1) for skip in skips]
+            skips = [skip.narrow(1, skip.shape[1] // 2, 1) for skip in skips]
         parts = self.to_parts(torch.cat([features[..., self.body_of, :], skips[1]], -1))
         return self.head(self.to_joints(torch.cat([parts[..., self.part_of, :], skips[0]], -1)))
 

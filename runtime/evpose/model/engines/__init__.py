@@ -8,7 +8,13 @@ from evpose._util.workers import Helper, Together, in_turn
 from evpose.errors import ModelError
 from evpose.model.bundle import Bundle
 from evpose.model.engines.base import Engine
-from evpose.model.engines.ort import CPU, CUDA, OrtEngine, open_session
+from evpose.model.engines.ort import (
+    BatchedOrtEngine,
+    OrtEngine,
+    open_cuda,
+    open_session,
+    takes_any_batch,
+)
 from evpose.model.engines.split import open_split
 from evpose.model.engines.tensorrt import open_tensorrt
 from evpose.model.spec import PointSpec
@@ -24,19 +30,26 @@ _MOST_POINT_CLOUDS = 2
 _log = logging.getLogger("evpose")
 
 
-def open_engine(graph: bytes, backend: str, threads: int, split: bool = False) -> Engine:
-    return _open_engines(graph, backend, threads, split, 1)[0]
+def open_engine(
+    graph: bytes, backend: str, threads: int, split: bool = False, rows: int = 1
+) -> Engine:
+    """`rows` is the largest batch, for a graph that leaves it open."""
+    if backend == "tensorrt":
+        return open_tensorrt(graph, rows)
+    if backend == "cuda":
+        return open_cuda(graph, rows)
+    return _open_on_cpu(graph, threads, split, 1, rows)[0]
 
 
-def _open_engines(
-    graph: bytes, backend: str, threads: int, split: bool, count: int
+def _open_on_cpu(
+    graph: bytes, threads: int, split: bool, count: int, rows: int = 1
 ) -> list[Engine]:
     """They share the weights, and can run at the same time."""
-    if backend == "tensorrt":
-        return [open_tensorrt(graph)]
     if split:
         return open_split(graph, threads, count)
-    session = open_session(graph, threads, CUDA if backend == "cuda" else CPU)
+    session = open_session(graph, threads)
+    if takes_any_batch(session):
+        return [BatchedOrtEngine(session, rows, "cpu") for _ in range(count)]
     return [OrtEngine(session, {}) for _ in range(count)]
 
 
@@ -79,7 +92,7 @@ class Engines:
             spare = self._cores - min(count, self.threads)
             threads = 1 + spare if isinstance(self.detector, PointSpec) else 1
             content = self._bundle.read(graph)
-            self._detectors[count] = _open_engines(content, "cpu", threads, graph.split, count)
+            self._detectors[count] = _open_on_cpu(content, threads, graph.split, count)
         return self._detectors[count]
 
     def detectors_for(self, views: int) -> list[Engine]:
@@ -109,5 +122,5 @@ class Engines:
         return "cpu", None
 
     def _open_on_gpu(self, backend: str) -> Engine:
-        graph = self._bundle.graph_for("detector", "gpu", 2)
-        return open_engine(self._bundle.read(graph), backend, 1)
+        graph = self._bundle.graph_for("detector", "gpu", 1)
+        return open_engine(self._bundle.read(graph), backend, 1, rows=graph.views)

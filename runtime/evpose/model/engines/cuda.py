@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from evpose.errors import ModelError
+from evpose.model.engines.base import fitting_size
 
-#: A tensor's shape and type.
+#: The shape of one row of a tensor, and its type.
 Layout = tuple[tuple[int, ...], np.dtype]
-#: Queues the work on a stream, given the device addresses of the inputs and then the outputs.
-Enqueue = Callable[[int, list[int]], None]
+#: Queues the work on a stream for a batch size, given the device addresses of the inputs and then
+#: the outputs, and that of its scratch memory.
+Enqueue = Callable[[int, int, list[int], int], None]
 
 
 def cuda_runtime() -> ModuleType:
@@ -21,14 +23,20 @@ def cuda_runtime() -> ModuleType:
     try:
         from cuda.bindings import runtime
     except ImportError as error:
-        raise ModelError(
-            "This needs cuda-bindings: pip install cuda-bindings ('cuda-bindings<13' on JetPack 6)"
-        ) from error
+        raise ModelError("This needs cuda-bindings: pip install cuda-bindings") from error
     try:
-        (count,) = checked(runtime.cudaGetDeviceCount())
-    except (ModelError, RuntimeError):
-        count = 0
-    if not count:
+        status, count = runtime.cudaGetDeviceCount()
+        _, driver = runtime.cudaDriverGetVersion()
+    except RuntimeError as error:  # one of its libraries does not load
+        raise ModelError(f"CUDA does not start, so no NVIDIA GPU answers: {error}") from error
+    # The status is the same where there is no driver at all, whose version is then zero.
+    if status == runtime.cudaError_t.cudaErrorInsufficientDriver and driver:
+        major, minor = divmod(driver // 10, 100)
+        raise ModelError(
+            f"The NVIDIA driver is too old for this cuda-bindings: it has CUDA {major}.{minor}. "
+            f"Update the driver, or pip install 'cuda-bindings=={major}.*'."
+        )
+    if int(status) or not count:
         raise ModelError("No NVIDIA GPU answers. Check its driver with nvidia-smi, or use the cpu.")
     return runtime
 
@@ -47,7 +55,7 @@ def gpu_name(runtime: ModuleType) -> str:
 
 
 class CudaEngine:
-    """Records the copies in, the work and the copies out once, and replays them in one launch."""
+    """For each batch size, records the copies in, the work and the copies out as one launch."""
 
     def __init__(
         self,
@@ -55,38 +63,44 @@ class CudaEngine:
         inputs: Sequence[Layout],
         outputs: Sequence[Layout],
         enqueue: Enqueue,
+        sizes: Sequence[int],
+        scratch_bytes: int,
     ) -> None:
-        self._runtime, self._enqueue = runtime, enqueue
+        self._runtime, self._enqueue, self._sizes = runtime, enqueue, sizes
         self._releases: list[tuple[Callable[[Any], object], Any]] = []
         weakref.finalize(self, _release, self._releases)
         self._stream = self._own(
             runtime.cudaStreamCreateWithFlags(runtime.cudaStreamNonBlocking),
             runtime.cudaStreamDestroy,
         )
-        self.inputs = [self._pinned(*layout) for layout in inputs]
-        self._outputs = [self._pinned(*layout) for layout in outputs]
-        self._addresses = [
-            int(self._own(runtime.cudaMalloc(array.nbytes), runtime.cudaFree))
-            for array in (*self.inputs, *self._outputs)
-        ]
+        self.inputs = [self._pinned((sizes[-1], *row), dtype) for row, dtype in inputs]
+        self._outputs = [self._pinned((sizes[-1], *row), dtype) for row, dtype in outputs]
+        self._addresses = [self._allocate(a.nbytes) for a in (*self.inputs, *self._outputs)]
+        self._scratch = self._allocate(scratch_bytes)
+        self._replays = {size: self._record(size) for size in sizes}
+
+    def run(self, rows: int | None = None) -> list[np.ndarray]:
+        replay = self._replays[fitting_size(self._sizes, rows)]
+        checked(self._runtime.cudaGraphLaunch(replay, self._stream))
+        checked(self._runtime.cudaStreamSynchronize(self._stream))
+        return self._outputs
+
+    def _record(self, size: int) -> Any:
+        runtime = self._runtime
         # The first run allocates and tunes, which cannot be captured.
-        self._queue()
+        self._queue(size)
         checked(runtime.cudaStreamSynchronize(self._stream))
         mode = runtime.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
         checked(runtime.cudaStreamBeginCapture(self._stream, mode))
         try:
-            self._queue()
+            self._queue(size)
         finally:
             captured = runtime.cudaStreamEndCapture(self._stream)
         graph = self._own(captured, runtime.cudaGraphDestroy)
-        self._replay = self._own(
-            runtime.cudaGraphInstantiate(graph, 0), runtime.cudaGraphExecDestroy
-        )
+        return self._own(runtime.cudaGraphInstantiate(graph, 0), runtime.cudaGraphExecDestroy)
 
-    def run(self, rows: int | None = None) -> list[np.ndarray]:
-        checked(self._runtime.cudaGraphLaunch(self._replay, self._stream))
-        checked(self._runtime.cudaStreamSynchronize(self._stream))
-        return self._outputs
+    def _allocate(self, size: int) -> int:
+        return int(self._own(self._runtime.cudaMalloc(max(size, 1)), self._runtime.cudaFree))
 
     def _own(self, result: tuple[Any, ...], release: Callable[[Any], object]) -> Any:
         (handle,) = checked(result)
@@ -103,15 +117,15 @@ class CudaEngine:
         array[...] = 0
         return array
 
-    def _queue(self) -> None:
+    def _queue(self, size: int) -> None:
         runtime, stream, kinds = self._runtime, self._stream, self._runtime.cudaMemcpyKind
         for array, address in zip(self.inputs, self._addresses, strict=False):
-            up = kinds.cudaMemcpyHostToDevice
-            checked(runtime.cudaMemcpyAsync(address, array.ctypes.data, array.nbytes, up, stream))
-        self._enqueue(int(stream), self._addresses)
+            up, length = kinds.cudaMemcpyHostToDevice, array[:size].nbytes
+            checked(runtime.cudaMemcpyAsync(address, array.ctypes.data, length, up, stream))
+        self._enqueue(int(stream), size, self._addresses, self._scratch)
         for array, address in zip(self._outputs, self._addresses[len(self.inputs) :], strict=True):
-            down = kinds.cudaMemcpyDeviceToHost
-            checked(runtime.cudaMemcpyAsync(array.ctypes.data, address, array.nbytes, down, stream))
+            down, length = kinds.cudaMemcpyDeviceToHost, array[:size].nbytes
+            checked(runtime.cudaMemcpyAsync(array.ctypes.data, address, length, down, stream))
 
 
 def _release(releases: list[tuple[Callable[[Any], object], Any]]) -> None:
