@@ -1,6 +1,6 @@
 """A camera on this machine: dv-processing's network writer, playing a recording over and over.
 
-python -m tests.loopback RECORDING PORT
+python -m testbed.loopback RECORDING PORT
 """
 
 import socket
@@ -34,7 +34,7 @@ def free_port():
 
 @contextmanager
 def camera(recording, port):
-    command = [sys.executable, "-m", "tests.loopback", str(recording), str(port)]
+    command = [sys.executable, "-m", "testbed.loopback", str(recording), str(port)]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline() == b"ready\n"

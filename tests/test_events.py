@@ -23,11 +23,11 @@ def test_other_layouts_are_converted_by_name():
         (None, "structured array"),
         (np.zeros(1, [("t", "i8"), ("x", "i4"), ("y", "i4")]), "field for 'p'"),
         (np.array([(0.5, 1, 1, 1)], [(name, "f8") for name in "txyp"]), "microseconds"),
-        (np.array([(5, -1, 1, 1)], [(name, "i8") for name in "txyp"]), "holds -1"),
-        (events_of((5, 346, 1, 1)), "outside its 346×260 sensor"),
-        (events_of((5, 1, 260, 1)), "outside its 346×260 sensor"),
+        (np.array([(5, -1, 1, 1)] * 200, [(name, "i8") for name in "txyp"]), "holds -1"),
+        (events_of(*[(5, 346, 1, 1)] * 200), "outside its 346×260 sensor"),
+        (events_of(*[(5, 1, 260, 1)] * 200), "outside its 346×260 sensor"),
         (events_of((5, 1, 1, 255)), "polarity 255"),
-        (events_of((50_000, 1, 1, 1), (5, 1, 1, 1)), "backwards"),
+        (events_of(*[(t, 1, 1, 1) for t in range(900_000, 0, -200)]), "backwards"),
     ],
 )
 def test_bad_events_are_refused_and_leave_the_tracker_usable(tracker, events, message):

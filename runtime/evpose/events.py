@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from evpose._util.jit import kernel
+from evpose._util.jit import Record, kernel
 from evpose.errors import EventError
 
 #: Microseconds, pixels from the top left, and 1 for ON.
@@ -17,8 +17,11 @@ NO_EVENTS = np.zeros(0, EVENT_DTYPE)
 
 MAX_SENSOR_SIDE = 4096
 MAX_TIME_US = 2**62
-#: Real sensors deliver some events slightly out of order. Any later is a fault of the clock.
+#: Real sensors deliver some events slightly out of order. Any later is a stray.
 LATEST_EVENT_US = 1000
+#: A stream is refused once its strays outweigh its good events by the allowance. One that is off
+#: the sensor weighs more, since a wrong size may cut off only a tenth of the events.
+FAULT_ALLOWANCE, OFF_SENSOR_WEIGHT = 1000, 9
 
 Size = tuple[int, int]
 
@@ -82,13 +85,19 @@ def _checked(column: np.ndarray, field: str) -> np.ndarray:
         fix = "Give times in whole microseconds, not seconds." if field == "t" else "Round them."
         raise EventError(f"Event field '{field}' holds values that are not whole. {fix}")
     lowest, highest = _FIELD_RANGES[field]
-    for value in (column.min().item(), column.max().item()):
-        if not lowest <= value <= highest:
-            raise EventError(
-                f"Event field '{field}' holds {value}, outside {lowest} to {highest}. "
-                "Check that the fields are not mixed up."
-            )
-    return column
+    if lowest <= column.min().item() and column.max().item() <= highest:
+        return column
+    wrong = (column < np.float64(lowest)) | (column > np.float64(highest))
+    count = int(wrong.sum())
+    if field == "p" or count * OFF_SENSOR_WEIGHT > len(column) - count + FAULT_ALLOWANCE:
+        raise EventError(
+            f"Event field '{field}' holds {column[wrong][0].item()}, outside {lowest} to "
+            f"{highest}. Check that the fields are not mixed up."
+        )
+    # Strays stay strays, where a cast could turn them into anything.
+    marked = np.where(wrong, 0, column).astype(np.int64)
+    marked[wrong] = highest
+    return marked
 
 
 def check_size(size: Size) -> Size:
@@ -104,32 +113,40 @@ def check_size(size: Size) -> Size:
     return int(size[0]), int(size[1])
 
 
-def check_events(events: np.ndarray, size: Size, not_before_us: int | None, origin: str) -> int:
-    """Raise unless the events lie on the sensor and, given a time, run forwards from it.
-
-    Returns the newest time, if it was given one.
-    """
+def check_events(events: np.ndarray, size: Size, not_before_us: int | None, origin: str) -> None:
+    """Raise unless all the events lie on the sensor and, given a time, run forwards from it."""
     ordered = not_before_us is not None
     index, previous = _first_bad_event(events, *size, not_before_us or 0, ordered)
-    if index < 0:
-        return previous
-    t, x, y, p = events[index].item()
-    if x >= size[0] or y >= size[1]:
-        raise EventError(
-            f"{origin} has an event at x={x}, y={y}, outside its {size[0]}×{size[1]} sensor. "
-            "Check the sensor's size (size=), and that x is the column and y the row."
+    if index >= 0:
+        raise malformed_error(events[index].item(), size, origin) or EventError(
+            f"{origin}: time runs backwards, from {previous} to {events['t'][index]} µs. "
+            "Give events in order of time."
         )
+
+
+def malformed_error(event: tuple[int, ...], size: Size, origin: str) -> EventError | None:
+    """What is wrong with one event, taken by itself."""
+    t, x, y, p = event
     if p > 1:
-        raise EventError(
+        return EventError(
             f"{origin} has an event with polarity {p}. Use 1 for ON and 0 for OFF, "
             "or -1 for OFF in a signed field."
         )
-    if abs(t) > MAX_TIME_US:
-        raise EventError(f"{origin} has an event at t={t}. Times are microseconds.")
-    raise EventError(
-        f"{origin}: time runs backwards, from {previous} to {t} µs. Give events in order of time, "
-        "and call Tracker.reset if the camera's clock was reset."
-    )
+    if x >= size[0] or y >= size[1]:
+        place = "negative or huge x or y" if _FIELD_RANGES["x"][1] in (x, y) else f"x={x}, y={y}"
+        return EventError(
+            f"{origin} has events outside its {size[0]}×{size[1]} sensor, such as at {place}. "
+            "Check the sensor's size (size=, --size), and that x is the column and y the row."
+        )
+    if abs(t) >= MAX_TIME_US:
+        return EventError(f"{origin} has events at t=±2^62 or beyond. Times are microseconds.")
+    return None
+
+
+@kernel
+def is_malformed(event: Record, width: int, height: int) -> bool:
+    # One test of the sign does for all three ranges.
+    return (width - 1 - event.x | height - 1 - event.y | 1 - event.p) < 0
 
 
 @kernel
@@ -138,11 +155,10 @@ def _first_bad_event(
 ) -> tuple[int, int]:
     for index in range(len(events)):
         event = events[index]
-        # One test of the sign does for all three ranges.
-        if (width - 1 - event.x | height - 1 - event.y | 1 - event.p) < 0:
+        if is_malformed(event, width, height):
             return index, newest
         if ordered:
-            if event.t < newest - LATEST_EVENT_US or event.t > MAX_TIME_US:
+            if event.t < newest - LATEST_EVENT_US or event.t >= MAX_TIME_US:
                 return index, newest
             newest = max(newest, event.t)
     return -1, newest

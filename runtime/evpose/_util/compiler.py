@@ -19,6 +19,7 @@ try:
     from numba.core.serialize import dumps as dumps
     from numba.cpython.unsafe.numbers import trailing_zeros as trailing_zeros
     from numba.extending import intrinsic as intrinsic
+    from numba.extending import register_jitable as register_jitable
 finally:
     if _coverage:
         sys.modules["coverage"] = _coverage

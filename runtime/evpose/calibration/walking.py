@@ -58,7 +58,7 @@ def calibrate_recordings(
         (camera,) = sized_cameras(Rig((camera,)), [source.size])
         cameras.append(replace(camera, name=f"cam{index}", size_stated=True))
     return fit_sightings(
-        watch(open_recordings(sources, None), cameras, height, model), cameras, height
+        watch(open_recordings(sources), cameras, height, model), cameras, height
     )
 
 

@@ -1,32 +1,39 @@
-"""A camera's events that wait for the other camera, or for their pose to fall due."""
+"""A camera's events that wait for other cameras, or for their pose to fall due."""
 
 import numpy as np
 
 from evpose._util.jit import kernel
-from evpose.events import EVENT_DTYPE, MAX_TIME_US, OPAQUE_DTYPE
+from evpose.events import EVENT_DTYPE, OPAQUE_DTYPE
 
 _USUAL_CAPACITY = 1 << 16
 
 
 class EventQueue:
     def __init__(self) -> None:
-        #: The camera has nothing more before this time.
-        self.complete_us = -MAX_TIME_US
         self._buffer = np.empty(_USUAL_CAPACITY, EVENT_DTYPE)
         self._start = self._end = 0
 
     def __len__(self) -> int:
         return self._end - self._start
 
-    def add(self, events: np.ndarray) -> None:
-        """Keep a copy, since drivers reuse their buffers."""
-        if self._end + len(events) > len(self._buffer):
-            self._make_room(len(events))
-        _copy_in_order(events, self._buffer, self._end, self.complete_us)
-        self._end += len(events)
+    @property
+    def first_us(self) -> int:
+        return int(self._buffer["t"][self._start])
+
+    def room(self, count: int) -> np.ndarray:
+        """Space for so many more events, which join the queue by `extend`."""
+        if self._end + count > len(self._buffer):
+            self._make_room(count)
+        return self._buffer[self._end :]
+
+    def extend(self, count: int) -> None:
+        self._end += count
+
+    def count_from(self, t_us: int) -> int:
+        return self._end - first_at_or_after(self._buffer, self._start, self._end, t_us)
 
     def take(self, before_us: int) -> np.ndarray:
-        """Remove the events before a time. They stay valid until the next `add`."""
+        """Remove the events before a time. They stay valid until the next `room`."""
         start = self._start
         self._start = first_at_or_after(self._buffer, start, self._end, before_us)
         return self._buffer[start : self._start]
@@ -38,15 +45,6 @@ class EventQueue:
             self._buffer = np.empty(max(needed + more, _USUAL_CAPACITY), EVENT_DTYPE)
         self._buffer.view(OPAQUE_DTYPE)[: len(waiting)] = waiting
         self._start, self._end = 0, len(waiting)
-
-
-@kernel
-def _copy_in_order(events: np.ndarray, buffer: np.ndarray, start: int, newest_us: int) -> None:
-    """An event that is a little late counts as if it came with the one before."""
-    for index in range(len(events)):
-        newest_us = max(newest_us, events[index].t)
-        buffer[start + index] = events[index]
-        buffer[start + index].t = newest_us
 
 
 @kernel

@@ -3,9 +3,11 @@
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -16,12 +18,13 @@ from evpose.events import Size
 from evpose.geometry.sensors import usual_sizes
 from evpose.io.sources import Source
 from evpose.live import feeds
+from evpose.live.callbacks import Callbacks
 from evpose.live.clocks import ClockMap
 from evpose.live.drivers import is_camera
 from evpose.live.inbox import Inbox
 from evpose.live.recorder import Recorder, recording_paths
 from evpose.pose import Pose
-from evpose.replay import EventListener, Recording, prepare
+from evpose.replay import EventListener, Recording, prepare, sizes_of, tracked_count
 from evpose.tracker import Tracker
 
 #: How long catching up may take. The poses that do not fit into it are skipped.
@@ -36,9 +39,10 @@ class Background:
 
     A source is a camera's address (`inivation:SERIAL`, `evk4:SERIAL`, `tcp://HOST:PORT`), a
     recording to play at its own pace, or an iterable that gives packets as they happen. `sync`
-    says that a cable joins the two cameras' clocks. `record` names the files to save the events
-    in, as `RECORD.cam0.aedat` and `RECORD.cam1.aedat`; a Tracker without a rig then records two
-    cameras and tracks with the first. The callbacks run in the worker's thread.
+    says that a cable joins the cameras' clocks. `record` names the files to save the events in,
+    as `RECORD.cam0.aedat`, `RECORD.cam1.aedat` and so on; a Tracker without a rig then records all
+    cameras and tracks with the first. The callbacks share a thread of their own, and one that
+    cannot keep up gets the newest.
     """
 
     def __init__(
@@ -55,12 +59,14 @@ class Background:
         files = [s.path if isinstance(s, Source) else s for s in sources]
         inputs = [file for file in files if isinstance(file, str | os.PathLike)]
         check_outputs(recording_paths(record, len(sources)), inputs, overwrite)
-        self._tracker, self._on_pose, self._on_events = tracker, on_pose, on_events
-        self._inbox = Inbox(len(sources))
+        self._tracker = tracker
+        tracked = tracked_count(tracker, len(sources), record is not None)
+        self._callbacks = Callbacks(on_pose, on_events, tracked, tracker.rate_hz)
+        self._inbox = Inbox(tracked)
         self._line = feeds.Line(self._deliver, [True] * len(sources))
         self._latest: Pose | None = None
         self._error: BaseException | None = None
-        self._flowing, self._ended = threading.Event(), threading.Event()
+        self._ended = threading.Event()
         with ExitStack() as stack:
             self._jobs, sizes = self._open(sources, sync, record is not None, stack)
             self._recorders = [
@@ -75,6 +81,7 @@ class Background:
     def start(self) -> None:
         """For one that was made with `start=False`. Entering a `with` block does the same."""
         if self._worker is None:
+            self._caller = self._start(self._callbacks.run)
             self._feeds = [self._start(job) for job in self._jobs]
             self._worker = self._start(self._work)
 
@@ -93,13 +100,13 @@ class Background:
 
     @property
     def skipped(self) -> int:
-        """The poses that were left out to keep up."""
-        return self._tracker.skipped
+        """The poses that were left out to keep up, by the Tracker or for a slow `on_pose`."""
+        return self._tracker.skipped + self._callbacks.skipped
 
     @property
     def thinned(self) -> int:
-        """The events that were left out to keep up."""
-        return self._inbox.thinned
+        """The events that were left out to keep up, from a flood or for a slow `on_events`."""
+        return self._inbox.thinned + self._callbacks.thinned
 
     @property
     def overflows(self) -> tuple[int, ...]:
@@ -117,7 +124,7 @@ class Background:
         self._line.stopping.set()
         if self._worker is None:
             self._resources.close()
-        elif threading.current_thread() is not self._worker:
+        elif threading.current_thread() is not self._caller:
             self._ended.wait()
             error, self._error = self._error, None
             if error:
@@ -143,18 +150,19 @@ class Background:
             for s in sources
         ]
         if all(recorded):
-            job = partial(feeds.pace, line, prepare(tracker, sources))
-            return [job], [camera.size for camera in tracker.cameras]
+            opened = prepare(tracker, sources, recording)
+            sizes = sizes_of(tracker, opened)
+            return [partial(feeds.pace, line, opened, sizes)], sizes
         if any(recorded):
             raise SourceError(
-                "A recording and a live camera have no clock in common. Give two of a kind."
+                "A recording and a live camera have no clock in common. Give sources of one kind."
             )
-        if len(set(addresses.values())) < len(addresses):
-            raise SourceError(
-                f"The same source was given twice: {sources[0]}. Give each camera's serial or port."
-            )
-        usual = usual_sizes(tracker.rig, tracker.size)
-        sizes = {index: usual[index % len(usual)] for index in range(len(sources))}
+        for address, count in Counter(addresses.values()).items():
+            if count > 1:
+                raise SourceError(
+                    f"The same source was given twice: {address}. Give each its serial or port."
+                )
+        sizes = list(islice(cycle(usual_sizes(tracker.rig, tracker.size)), len(sources)))
         groups = (
             [addresses]
             if sync and addresses
@@ -162,14 +170,15 @@ class Background:
         )
         cameras = [stack.enter_context(closing(feeds.CameraFeed(line, group))) for group in groups]
         for camera in cameras:
-            sizes |= camera.sizes()
-        tracker.reset([sizes[0]] if recording and not tracker.rig else list(sizes.values()))
-        shared = ClockMap()
-        return [camera.run for camera in cameras] + [
-            partial(feeds.forward, line, index, source, shared if sync else ClockMap())  # type: ignore[arg-type]
-            for index, source in enumerate(sources)
-            if index not in addresses
-        ], list(sizes.values())
+            for index, size in camera.sizes().items():
+                sizes[index] = size
+        tracker.reset(sizes[: tracked_count(tracker, len(sources), recording)])
+        jobs, shared = [camera.run for camera in cameras], ClockMap()
+        for index, source in enumerate(sources):
+            if index not in addresses:
+                inlet = feeds.Inlet(line, index, sizes[index], shared if sync else ClockMap())
+                jobs.append(partial(feeds.forward, line, index, source, inlet))  # type: ignore[arg-type]
+        return jobs, sizes
 
     def _start(self, job: Callable[[], None]) -> threading.Thread:
         def guarded() -> None:
@@ -195,7 +204,6 @@ class Background:
             return
         if camera < len(self._tracker.cameras):
             self._inbox.put(camera, events, self._line.timeline.now_us(), until_us)
-        self._flowing.set()
         if self._recorders:
             self._recorders[camera].write(events)
 
@@ -208,6 +216,9 @@ class Background:
                     self._line.stopping.set()
                     for thread in self._feeds:
                         thread.join(0.5)  # the caller's own iterable may be waiting for good
+                    self._tracker.count_dropped(self._line.strays.take())
+                    self._callbacks.close()
+                    self._caller.join()
         except BaseException as error:
             self._fail(error)
         self._ended.set()
@@ -220,19 +231,18 @@ class Background:
                 time.sleep(_DOZE_S)
             self._inbox.arrived.wait(_IDLE_S)
             self._inbox.arrived.clear()
-            if self._flowing.is_set():
+            if self._line.flowing.is_set():
                 began = time.perf_counter()
                 if count := self._track(max(int(_CATCH_UP_S / pose_s), 1)):
                     pose_s += ((time.perf_counter() - began) / count - pose_s) * 0.1
 
     def _track(self, most_poses: int) -> int:
         now_us, count = self._line.timeline.now_us(), 0
+        self._tracker.count_dropped(self._line.strays.take())
         for camera in range(len(self._tracker.cameras)):
             events, until_us = self._inbox.take(camera, now_us)
-            if self._on_events and len(events):
-                self._on_events(camera, events)
-            for self._latest in self._tracker.push(camera, events, until_us, most_poses=most_poses):  # noqa: B020
-                count += 1
-                if self._on_pose:
-                    self._on_pose(self._latest)
+            if poses := self._tracker.push(camera, events, until_us, most_poses=most_poses):
+                self._latest, count = poses[-1], count + len(poses)
+            self._callbacks.put_events(camera, events)
+            self._callbacks.put_poses(poses)
         return count
