@@ -17,7 +17,7 @@ from evpose.frontend.synchroniser import Synchroniser
 from evpose.replay import slices
 from evpose.scoring import mean_error_mm
 from testbed.glitches import HOUR_US, STRAYS, reset_at, steady, with_strays, wrapped
-from testbed.support import assert_same_poses, events_of, read_all, shifted
+from testbed.support import assert_same_poses, events_of, read_all, run, shifted
 
 SIZE, START_US = (64, 64), 50_000_000
 examples = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -290,3 +290,14 @@ def test_reported_recordings_run_to_their_end(data, case, count):
     poses = list(evpose.track(tracker, path, on_events=lambda _, events: seen.append(events)))
     assert abs(len(poses) - count) <= 1 and tracker.dropped == 1
     assert sum(map(len, seen)) == len(read_all(path)) - 1
+
+
+def test_the_command_says_what_it_dropped_and_records_the_rest_without_a_rig(take, tmp_path):
+    clean = [shifted(recording.events[:20_000], START_US) for recording in take]
+    for camera, events in enumerate(clean):
+        events = with_strays(events, [(5000, "zero"), (20_000, "an hour ahead")])
+        replace(take[camera], events=events).save(tmp_path / f"{camera}.npz")
+    said = run("evpose-run", "--cam", "0.npz", "--cam", "1.npz", "--record", "a", cwd=tmp_path)
+    assert "Stray events dropped: 4" in said and said.count("sent a stray event") == 1
+    for camera, events in enumerate(clean):
+        assert np.array_equal(read_all(tmp_path / f"a.cam{camera}.aedat"), events)

@@ -57,9 +57,7 @@ def calibrate_recordings(
         camera = lens if isinstance(lens, Camera) else Camera.guessed(source.size, lens)
         (camera,) = sized_cameras(Rig((camera,)), [source.size])
         cameras.append(replace(camera, name=f"cam{index}", size_stated=True))
-    return fit_sightings(
-        watch(open_recordings(sources), cameras, height, model), cameras, height
-    )
+    return fit_sightings(watch(open_recordings(sources), cameras, height, model), cameras, height)
 
 
 def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> WalkFit:

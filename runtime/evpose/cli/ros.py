@@ -1,5 +1,6 @@
 """evpose-ros: a ROS 2 node round the live loop."""
 
+from operator import gt
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -97,7 +98,8 @@ def _spin(
 
         def packets() -> "Iterator[np.ndarray]":
             for size, events in map(MessageDecoder(message_type, ros1=False), iter(inbox.get, b"")):
-                if size != tracker.cameras[camera].size:
+                lens = tracker.cameras[camera]  # where its size is a guess, it need only fit
+                if size != lens.size and (lens.size_stated or any(map(gt, size, lens.size))):
                     raise EvposeError(
                         f"{topic} is from a sensor of {size}, but the rig is for "
                         f"{tracker.cameras[camera].size}."

@@ -22,7 +22,7 @@ from evpose.live.drivers import is_camera
 from evpose.live.recorder import Recorder, recording_paths
 from evpose.pose import Pose
 from evpose.recording import LabelledRecording
-from evpose.replay import Recording, play, prepare
+from evpose.replay import Recording, play, prepare, sizes_of
 from evpose.scoring import mean_error_mm
 from evpose.tracker import Tracker
 from evpose.viewer.viewer import Viewer
@@ -88,16 +88,17 @@ class Runner:
     def _replay(
         self, recordings: Sequence[Recording], record: Path | None, stack: ExitStack
     ) -> None:
-        sources = prepare(self._tracker, recordings)
+        sources = prepare(self._tracker, recordings, record is not None)
         self._open_sinks(stack, can_wait=True)
         paths = recording_paths(record, len(sources))
         recorders = [
-            stack.enter_context(closing(Recorder(path, camera.size, self._overwrite)))
-            for path, camera in zip(paths, self._tracker.cameras, strict=False)
+            stack.enter_context(closing(Recorder(path, size, self._overwrite)))
+            for path, size in zip(paths, sizes_of(self._tracker, sources), strict=False)
         ]
 
         def see(camera: int, events: np.ndarray) -> None:
-            self._see(camera, events)
+            if camera < len(self._tracker.cameras):
+                self._see(camera, events)
             if recorders:
                 recorders[camera].write(events)
 
