@@ -4,6 +4,7 @@ import csv
 import json
 import signal
 from contextlib import suppress
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -173,4 +174,14 @@ def test_the_viewer_serves_poses_on_loopback(tracker, take, poses):
         viewer.see(0, take[0].events)
         viewer.write(poses[-1])
         with loopback.watching(viewer.url):
+            assert viewer.watched.wait(60)
+
+
+def test_the_viewer_goes_on_when_the_first_person_shows_which_way_is_up(rig, poses):
+    tracker = stand_in(rig.cameras, (0, -1, 0))
+    with Viewer(tracker, port=loopback.free_port()) as viewer, loopback.watching(viewer.url):
+        tracker.up = np.array([0, 0, 1.0])
+        viewer.write(replace(poses[-1], others=(replace(poses[100], id=5),)))
+        for _ in range(3):  # the page asks for a frame once it has shown the last
+            viewer.watched.clear()
             assert viewer.watched.wait(60)
