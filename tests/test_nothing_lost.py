@@ -66,6 +66,7 @@ def refused(folder, message):
         "rig import rig.yaml",
         "rig calibrate --cam0 a.npz --cam1 a.csv#0 --height 1.7 --fov 60 --out a.csv",
         "rig calibrate --cam0 a.npz --cam1 a.csv --height 1.7 --lens rig.yaml",
+        "rig calibrate --cam a.npz --cam a.csv --cam p.3.trc --height 1.7 --fov 60 --out p.3.trc",
         "rig calibrate --pixels a.jsonl --places a.csv --out soft.csv",
         "data simulate --rig rig.yaml --out .",
         "data tracks --motion a.npz --out a.npz",

@@ -11,7 +11,7 @@ from evpose.model.engines.cuda import cuda_runtime
 from evpose.model.engines.tensorrt import build_plan, import_builder
 from evpose_export.detectors import DetectorExport
 from evpose_export.lifters import centred_graph, streaming_graphs
-from evpose_sdk.checkpoint import load_checkpoint
+from evpose_sdk.checkpoint import DEFAULT_CHECKPOINT, load_checkpoint
 from evpose_sdk.models.base import Detector
 from evpose_sdk.models.lifters import CausalLifter, PaperLifter
 
@@ -45,7 +45,8 @@ def export(
         or Path(checkpoint).with_suffix(".onnx" if isinstance(model, PaperLifter) else ".evpose")
     )
     engines = [path.with_suffix(f"{stage}.engine") for stage in ("", ".detector", ".lifter") if trt]
-    check_outputs([path, *engines], [checkpoint, lifter, data], overwrite=True)
+    source = DEFAULT_CHECKPOINT if str(checkpoint) == "default" else checkpoint
+    check_outputs([path, *engines], [source, lifter, data], overwrite=True)
     if isinstance(model, PaperLifter):
         content = centred_graph(model, verify, say)
         return _write(

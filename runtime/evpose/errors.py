@@ -49,4 +49,4 @@ def pip_command(verb: str, *packages: str) -> str:
     """A command for this very environment, whether or not it has been activated, or has pip."""
     if find_spec("pip"):
         return shlex.join([sys.executable, "-m", "pip", verb, *packages])
-    return shlex.join(["uv", "pip", verb, "--python", sys.executable, *packages])
+    return shlex.join(["uv", "pip", verb, *packages, "--python", sys.executable])

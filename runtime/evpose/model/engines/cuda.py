@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from evpose.errors import ModelError
+from evpose.errors import ModelError, pip_command
 from evpose.model.engines.base import fitting_size
 
 #: The shape of one row of a tensor, and its type.
@@ -23,7 +23,9 @@ def cuda_runtime() -> ModuleType:
     try:
         from cuda.bindings import runtime
     except ImportError as error:
-        raise ModelError("This needs cuda-bindings: pip install cuda-bindings") from error
+        raise ModelError(
+            f"This needs cuda-bindings: {pip_command('install', 'cuda-bindings')}"
+        ) from error
     try:
         status, count = runtime.cudaGetDeviceCount()
         _, driver = runtime.cudaDriverGetVersion()
@@ -34,7 +36,7 @@ def cuda_runtime() -> ModuleType:
         major, minor = divmod(driver // 10, 100)
         raise ModelError(
             f"The NVIDIA driver is too old for this cuda-bindings: it has CUDA {major}.{minor}. "
-            f"Update the driver, or pip install 'cuda-bindings=={major}.*'."
+            f"Update the driver, or run: {pip_command('install', f'cuda-bindings=={major}.*')}"
         )
     if int(status) or not count:
         raise ModelError("No NVIDIA GPU answers. Check its driver with nvidia-smi, or use the cpu.")

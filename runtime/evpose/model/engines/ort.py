@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 from onnxruntime import InferenceSession, NodeArg, OrtValue
 
-from evpose.errors import ModelError
+from evpose.errors import ModelError, pip_command
 from evpose.model.engines.base import batch_sizes, fitting_size
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -45,7 +45,8 @@ def open_cuda(graph: bytes, rows: int) -> "BatchedOrtEngine":
     if CUDA not in onnxruntime.get_available_providers():
         raise ModelError(
             "This ONNX Runtime has no CUDA support. Replace it: "
-            "pip uninstall onnxruntime && pip install 'onnxruntime-gpu[cuda,cudnn]'"
+            f"{pip_command('uninstall', 'onnxruntime')} && "
+            f"{pip_command('install', 'onnxruntime-gpu[cuda,cudnn]')}"
         )
     with redirect_stdout(sys.stderr):  # poses may be going to the standard output
         onnxruntime.preload_dlls()  # or it does not find the CUDA libraries that pip installed

@@ -14,7 +14,7 @@ import numpy as np
 import platformdirs
 
 from evpose._util.files import replacing
-from evpose.errors import ModelError
+from evpose.errors import ModelError, pip_command
 from evpose.model.engines.base import batch_sizes
 from evpose.model.engines.cuda import CudaEngine, cuda_runtime, gpu_name
 
@@ -34,8 +34,9 @@ def import_tensorrt() -> ModuleType:
             except (ImportError, OSError) as error:
                 raise ModelError(f"{name} is installed, but does not load: {error}") from error
     raise ModelError(
-        "TensorRT is not installed. On a desktop: pip install tensorrt (or tensorrt-rtx). On a "
-        "Jetson it comes with JetPack: make the venv with --system-site-packages."
+        f"TensorRT is not installed. On a desktop: {pip_command('install', 'tensorrt')} (or "
+        "tensorrt-rtx). On a Jetson it comes with JetPack: make the venv with "
+        "--system-site-packages."
     )
 
 
