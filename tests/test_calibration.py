@@ -181,6 +181,7 @@ def written_tables(folder, pixels, xyz, style=str):
         str,
         lambda text: "\ufeffLab;;\r\n\r\n" + text.replace(",", ";").replace(".", ","),
         lambda text: text.replace(",", "\t").upper(),
+        lambda text: text.replace("-", "−").replace("x (mm),y (mm),z (mm)", "x,y,z\n,mm,mm,mm"),
     ],
 )
 def test_tables_of_points_as_people_save_them(rig, tmp_path, style):

@@ -235,3 +235,10 @@ def test_a_files_convention_for_up_does_not_depend_on_the_cameras_chosen(tmp_pat
     for cameras in (None, (1, 0), (2, 3), (4,)):
         rig = Rig.load(path, cameras=cameras)
         assert rig.up is None and rig.likely_up.tolist() == [0, -1, 0]
+
+
+def test_one_cameras_file_keeps_its_lens_model(tmp_path):
+    (camera,) = cameras = optical_rig(1, FISHEYE, "fisheye").cameras
+    document = {"image_width": 346, "image_height": 260, "distortion_model": "equidistant"}
+    document |= {"camera_matrix": camera.matrix, "distortion_coefficients": camera.distortion}
+    assert_same_cameras(Rig.load(saved(tmp_path / "left.yaml", document)), cameras)

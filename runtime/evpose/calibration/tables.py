@@ -18,9 +18,8 @@ from evpose.errors import RigError
 Key = tuple[str, int]
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
-_TITLE = re.compile(
-    r"([uvxyz])(?:[ _]?(?:pos(?:ition)?)?[ _]?(\d+))?(?:[ _]*[(\[]?(?:px|pixels?|mm|cm|m)[)\]]?)?"
-)
+_UNIT = re.compile(r"([(\[]?(?:px|pixels?|mm|cm|m)[)\]]?)?")
+_TITLE = re.compile(rf"([uvxyz])(?:[ _]?(?:pos(?:ition)?)?[ _]?(\d+))?[ _]*{_UNIT.pattern}")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,8 @@ class PointTable:
 
 def read_points(path: PathLike, axes: str) -> PointTable:
     """`axes` is "uv" or "xyz"."""
-    lines = read_text(path, RigError).splitlines()
+    text = unicodedata.normalize("NFKC", read_text(path, RigError))
+    lines = text.replace("−", "-").splitlines()
     start, delimiter = _find_titles(path, lines)
     rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
     titles = [title.strip().lower() for title in next(rows)]
@@ -41,7 +41,7 @@ def read_points(path: PathLike, axes: str) -> PointTable:
     if axes == "uv" and "camera" not in titles:
         raise RigError(f"{path} needs a column called CAMERA.")
     points: dict[str, dict[Key, np.ndarray]] = {}
-    seen = set()
+    seen, heading = set(), " ".join(lines[: start + 1])
     for number, cells in enumerate(rows, start + 2):
         row = [cell.strip() for cell in cells]
         if (
@@ -49,6 +49,9 @@ def read_points(path: PathLike, axes: str) -> PointTable:
             or [cell.lower() for cell in row] == titles
             or is_comment(delimiter.join(row))
         ):
+            continue
+        if number == start + 2 and all(_UNIT.fullmatch(cell) for cell in row):
+            heading += "".join(f" ({cell})" for cell in row)
             continue
         where = f"{path}, line {number}"
         if any(row[len(titles) :]):
@@ -74,7 +77,7 @@ def read_points(path: PathLike, axes: str) -> PointTable:
                 points.setdefault(camera, {})[name, position] = values
     if not points:
         raise RigError(f"{path} holds no points.")
-    unit = re.search(r"[(\[_](mm|cm|m)\b", " ".join(lines[: start + 1]).lower())
+    unit = re.search(r"[(\[_](mm|cm|m)\b", heading.lower())
     return PointTable(points, unit[1] if unit else None)
 
 
@@ -104,7 +107,7 @@ def _positions(path: PathLike, titles: list[str], axes: str) -> dict[int, list[i
 
 def _name(cell: str) -> str:
     """A spreadsheet may write 7 as 7.0 or 007."""
-    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", unicodedata.normalize("NFKC", cell))
+    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", cell)
 
 
 def _number(where: str, cell: str, delimiter: str) -> float:

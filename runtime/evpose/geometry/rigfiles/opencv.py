@@ -27,6 +27,7 @@ _NAMES = {
     "resolution": "(image|img|frame)size|resolution",
     "image width": "(image|img|frame)width",
     "image height": "(image|img|frame)height",
+    "distortion model": "dist(ortion)?model",
     "fisheye": "(use)?fisheye(model)?",
 }
 # The ways to tell the cameras apart. `1` is the first unless there is a `0`.
@@ -56,7 +57,7 @@ def read(documents: list[Document], hints: Hints) -> Calibration:
         def entry(what: str) -> Any:
             return _entry([lens, *documents], what)
 
-        if entry("distortion") is None:
+        if (distortion := _entry([lens], "distortion")) is None:
             raise _missing("distortion")
         sides = entry("image width"), entry("image height")
         size = entry("resolution") if sides[0] is None else sides
@@ -68,8 +69,8 @@ def read(documents: list[Document], hints: Hints) -> Calibration:
                 hints.size if size is None else size,
                 numbers(entry("matrix"), 3, 3),
                 pose,
-                entry("distortion"),
-                "fisheye" if fisheye else "radtan",
+                distortion,
+                entry("distortion model") or ("fisheye" if fisheye else "radtan"),
             ),
         )
 

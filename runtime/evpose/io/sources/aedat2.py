@@ -1,7 +1,8 @@
 """AEDAT 2.0, from jAER and v2e. Each family of chips packs its addresses in its own way."""
 
 import re
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from evpose._util.jit import int64, kernel
 from evpose.errors import SourceError
 from evpose.events import EVENT_DTYPE, Size
 from evpose.io.sources.binary import read_header, read_words
-from evpose.io.sources.evt import new_state, put, set_time_high
+from evpose.io.sources.evt import follow_clock, new_state, put
 from evpose.io.sources.request import Packets, Reading, Request
 
 
@@ -84,7 +85,7 @@ def read(request: Request) -> Reading:
     channel = request.choose(streams)
 
     def packets() -> Packets:
-        decode = partial(_decode, states=new_state(), layout=layout, size=size, channel=channel)
+        decode = partial(_decoder(layout), states=new_state(), size=size, channel=channel)
         return read_words(request, offset, np.dtype("<u8"), decode)
 
     return size, packets
@@ -141,24 +142,33 @@ def _from_big_endian(word: int) -> int:
     return (word & 255) << 24 | (word & 0xFF00) << 8 | word >> 8 & 0xFF00 | word >> 24 & 255
 
 
-@kernel
-def _decode(
-    records: np.ndarray, states: np.ndarray, layout: Layout, size: Size, channel: int
-) -> np.ndarray:
-    state, events, count = states[0], np.empty(len(records), EVENT_DTYPE), 0
-    for index in range(len(records)):
-        record = int64(records[index])
-        address = _from_big_endian(record)
-        if address & layout.other_records:
-            continue
-        t = set_time_high(state, _from_big_endian(record >> 32), 32)
-        x, y = address >> layout.x_shift & layout.x_mask, address >> layout.y_shift & layout.y_mask
-        # Merged streams carry stray addresses. Otherwise one off the sensor means a wrong size.
-        kept = channel == _EVERY_CHANNEL or (
-            address & layout.channel_mask == channel and x < size[0] and y < size[1]
-        )
-        if layout.turned:
-            x, y = size[0] - 1 - x, size[1] - 1 - y
-        put(events, count, t, x, y, address >> layout.polarity_shift & 1 ^ layout.off)
-        count += kept
-    return events[:count]
+@cache
+def _decoder(layout: Layout) -> Callable[..., np.ndarray]:
+    """Compiled for each layout, as shifts and masks that are constants are faster."""
+    x_shift, x_mask, y_shift, y_mask, polarity_shift, off, turned, others, channel_mask = layout
+
+    @kernel
+    def decode(records: np.ndarray, states: np.ndarray, size: Size, channel: int) -> np.ndarray:
+        state, events, count = states[0], np.empty(len(records), EVENT_DTYPE), 0
+        base, reach, previous = 0, -1, state.high
+        for index in range(len(records)):
+            record = int64(records[index])
+            address, t = _from_big_endian(record), _from_big_endian(record >> 32)
+            if address & others:
+                continue
+            if abs(t - previous) > reach:
+                base, reach = follow_clock(state, previous, t, 32)
+            previous = t
+            x, y = address >> x_shift & x_mask, address >> y_shift & y_mask
+            # Merged streams carry stray addresses. Otherwise one off the sensor is passed on.
+            kept = channel == _EVERY_CHANNEL or (
+                address & channel_mask == channel and x < size[0] and y < size[1]
+            )
+            if turned:
+                x, y = size[0] - 1 - x, size[1] - 1 - y
+            put(events, count, base + t, x, y, address >> polarity_shift & 1 ^ off)
+            count += kept
+        state.high = previous
+        return events[:count]
+
+    return decode

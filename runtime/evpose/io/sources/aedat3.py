@@ -12,7 +12,7 @@ from evpose.errors import SourceError
 from evpose.events import EVENT_DTYPE, Size
 from evpose.io.sources.aedat2 import chip_named
 from evpose.io.sources.binary import read_header
-from evpose.io.sources.evt import STATE, put, set_time_high
+from evpose.io.sources.evt import STATE, follow_clock, put
 from evpose.io.sources.request import DamageError, Packets, Reading, Request
 
 #: Type, source, event size, time's offset, time's overflow, capacity, count and valid count.
@@ -70,13 +70,17 @@ def _packets_3(file: BinaryIO, length: int, wanted: int | None, most: int) -> It
 @kernel
 def decode_caer(records: np.ndarray, base_us: int) -> np.ndarray:
     state, events, count = np.zeros(1, STATE)[0], np.empty(len(records), EVENT_DTYPE), 0
+    wrapped, reach, previous = 0, -1, 0
     for record in records:
         if record & 1:
-            t = set_time_high(state, record >> 32 & 0x7FFFFFFF, 31)
+            t = record >> 32 & 0x7FFFFFFF
+            if abs(t - previous) > reach:
+                wrapped, reach = follow_clock(state, previous, t, 31)
+            previous = t
             put(
                 events,
                 count,
-                base_us + t,
+                base_us + wrapped + t,
                 record >> 17 & 32767,
                 record >> 2 & 32767,
                 record >> 1 & 1,

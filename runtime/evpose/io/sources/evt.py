@@ -48,6 +48,17 @@ def set_time_high(state: Record, high: int, bits: int) -> int:
 
 
 @kernel
+def follow_clock(state: Record, previous: int, t: int, bits: int) -> tuple[int, int]:
+    """`set_time_high` for formats in which every record has a time, and so cannot afford it.
+
+    Returns what to add to the times, and how far they may step until this is called again.
+    """
+    state.high = previous
+    base = set_time_high(state, t, bits) - t
+    return base, -1 if state.jumped else 1 << bits - 10
+
+
+@kernel
 def decode_evt2(words: np.ndarray, states: np.ndarray) -> np.ndarray:
     state, events, count = states[0], np.empty(len(words), EVENT_DTYPE), 0
     started, time = state.started, ((state.wraps << 28) + state.high) << 6
@@ -145,14 +156,12 @@ def decode_libcaer_compressed(words: np.ndarray, states: np.ndarray, base_us: in
 @kernel
 def decode_dat(records: np.ndarray, states: np.ndarray) -> np.ndarray:
     events, state = np.empty(len(records), EVENT_DTYPE), states[0]
-    # Every record has a time, so `set_time_high` would write the state for each.
-    base, previous, settled = state.wraps << 32, state.high, False
+    base, reach, previous = 0, -1, state.high
     for index in range(len(records)):
         record = records[index]
         t = record & 0xFFFFFFFF
-        if not settled or abs(t - previous) > 1 << 22:
-            state.high = previous
-            base, settled = set_time_high(state, t, 32) - t, not state.jumped
+        if abs(t - previous) > reach:
+            base, reach = follow_clock(state, previous, t, 32)
         put(events, index, base + t, record >> 32 & 16383, record >> 46 & 16383, record >> 60 & 1)
         previous = t
     state.high = previous

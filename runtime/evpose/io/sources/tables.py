@@ -20,7 +20,8 @@ SAMPLED_ROWS = 4096
 MOST_CAMERAS = 8
 
 _CAMERA_TITLE = re.compile(
-    r"(c|cams?|cameras?|channels?|sensor|device|view|side|eye)[ _]?(id|index|idx|name|number|no)?"
+    r"(c|cams?|cameras?|channels?|sensor|device|stream|source|view|side|eye|is_?(left|right))"
+    r"[ _]?(id|index|idx|name|number|no)?"
 )
 _UNIT_WORDS = {
     "s": "s|secs?|seconds",

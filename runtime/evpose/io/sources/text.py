@@ -50,9 +50,11 @@ class _Layout:
         if "e" in text or "E" in text:
             text = text.lower().replace("true", "1").replace("false", "0")
 
+        rows = text.splitlines()
+
         def load(kind: str) -> np.ndarray:
             return np.loadtxt(
-                text.splitlines(),
+                rows,
                 _record(fields, kind),
                 comments=None,
                 delimiter=self.delimiter,
