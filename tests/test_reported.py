@@ -4,9 +4,12 @@ import json
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import evpose
 from evpose import Rig
+from evpose.cli.run import app as run_app
+from evpose_sdk.datasets.human36m import read_videopose3d
 from testbed.hints import hints_for
 from testbed.support import read_all
 
@@ -53,8 +56,6 @@ def check_two_cameras(folder, expected, _):
 
 
 def check_coco_keypoints(folder, expected, _):
-    from evpose_sdk.datasets.human36m import read_videopose3d
-
     files = folder / "data_3d_h36m.npz", folder / "data_2d_h36m_detectron_pt_coco.npz"
     first = read_videopose3d(*files)["test"][0]
     true = expected["first_test_sequence"]["first_frame_joints_m"]
@@ -80,13 +81,32 @@ def check_coco_keypoints(folder, expected, _):
     ]
 
 
+def check_strays(folder, expected, scratch):
+    if "events" in expected:
+        check_recording(folder, expected, scratch)
+    log = scratch / "poses.jsonl"
+    result = CliRunner().invoke(
+        run_app, ["--cam0", f"{folder / expected['file']}", "--out", str(log)]
+    )
+    assert result.exit_code == 0 and "Stray events dropped: 1" in result.output, result.output
+    times = [json.loads(line)["t_us"] for line in log.read_text().splitlines()]
+    first, last = read_all(folder / expected["file"])["t"][[0, -1]]
+    assert set(np.diff(times)) == {10_000} and abs(len(times) - (last - first) / 10_000) < 2
+
+
 CHECKS = {
     **dict.fromkeys(RECORDINGS, check_recording),
     **dict.fromkeys(CALIBRATIONS, check_calibration),
-    "bag_one_stray_time": check_recording,
+    **dict.fromkeys(
+        ("bag_one_stray_time", "evt3_off_sensor", "evt3_time_steps_back"), check_strays
+    ),
     "text_two_cameras": check_two_cameras,
     "h36m_coco_keypoints": check_coco_keypoints,
 }
+
+
+def test_every_reported_file_has_a_check(data):
+    assert {folder.name for folder in (data / "reported").iterdir()} <= CHECKS.keys()
 
 
 @pytest.mark.parametrize("case", CHECKS)

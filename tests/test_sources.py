@@ -169,7 +169,7 @@ def test_corruption_gives_at_most_a_few_strays_or_an_error(tmp_path, name):
             source = evpose.open_source(path, likely_size=SIZE)
             events = join_events(list(source))
             strays = (events["x"] >= source.size[0]) | (events["y"] >= source.size[1])
-            assert strays.sum() <= max(100, 0.1 * len(events))
+            assert strays.sum() <= 100 + 0.1 * len(events)
 
 
 @pytest.mark.parametrize(

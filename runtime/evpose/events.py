@@ -113,17 +113,6 @@ def check_size(size: Size) -> Size:
     return int(size[0]), int(size[1])
 
 
-def check_events(events: np.ndarray, size: Size, not_before_us: int | None, origin: str) -> None:
-    """Raise unless all the events lie on the sensor and, given a time, run forwards from it."""
-    ordered = not_before_us is not None
-    index, previous = _first_bad_event(events, *size, not_before_us or 0, ordered)
-    if index >= 0:
-        raise malformed_error(events[index].item(), size, origin) or EventError(
-            f"{origin}: time runs backwards, from {previous} to {events['t'][index]} µs. "
-            "Give events in order of time."
-        )
-
-
 def malformed_error(event: tuple[int, ...], size: Size, origin: str) -> EventError | None:
     """What is wrong with one event, taken by itself."""
     t, x, y, p = event
@@ -147,18 +136,3 @@ def malformed_error(event: tuple[int, ...], size: Size, origin: str) -> EventErr
 def is_malformed(event: Record, width: int, height: int) -> bool:
     # One test of the sign does for all three ranges.
     return (width - 1 - event.x | height - 1 - event.y | 1 - event.p) < 0
-
-
-@kernel
-def _first_bad_event(
-    events: np.ndarray, width: int, height: int, newest: int, ordered: bool
-) -> tuple[int, int]:
-    for index in range(len(events)):
-        event = events[index]
-        if is_malformed(event, width, height):
-            return index, newest
-        if ordered:
-            if event.t < newest - LATEST_EVENT_US or event.t >= MAX_TIME_US:
-                return index, newest
-            newest = max(newest, event.t)
-    return -1, newest

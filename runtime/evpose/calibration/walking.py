@@ -64,7 +64,7 @@ def fit_sightings(xyz: np.ndarray, lenses: Sequence[Camera], height: float) -> W
     """`xyz` is as `watch` gives it."""
     seen = np.isfinite(xyz).all(axis=(2, 3))
     if len(lenses) == 1:
-        joints, to_first, tree = xyz[0, seen[0]], [np.eye(4)], []
+        joints, to_first, tree = xyz[0, seen[0]], [np.eye(4)], list[PairFit]()
         check_walk(joints, "The camera")
     else:
         pairs, tree = _linked_pairs(xyz)

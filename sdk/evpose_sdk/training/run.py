@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -82,7 +83,8 @@ def _check_same_model(config: Config, model: Model) -> None:
     if config.model != Config().model:
         asked["model"] = "name", config.model
     for setting, (key, value) in asked.items():
-        if not np.array_equal(model.recipe.get(key, getattr(model, key, None)), value):
+        own: Any = model.recipe.get(key, getattr(model, key, None))
+        if not np.array_equal(own, value):
             raise ConfigError(
                 f"{setting}={value} does not go with init={config.init}, which brings its own "
                 f"model, {model.recipe}. Leave one of the two out."

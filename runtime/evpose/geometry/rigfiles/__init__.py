@@ -63,6 +63,7 @@ def _document(path: PathLike) -> Any:
     document = {}
     try:
         with reading_npz(path, ()) as archive:
+            assert archive.zip
             for member in archive.zip.infolist():
                 name = member.filename.removesuffix(".npy")
                 if member.file_size <= _LARGEST_ENTRY_BYTES:

@@ -11,7 +11,7 @@ from evpose._util.files import PathLike
 from evpose._util.jit import kernel
 from evpose._util.outputs import note_input
 from evpose.errors import CutOffWarning, EventError, SourceError
-from evpose.events import Size, check_events
+from evpose.events import FAULT_ALLOWANCE, OFF_SENSOR_WEIGHT, Size, is_malformed, malformed_error
 from evpose.geometry.sensors import KNOWN_SIZES, USUAL_SIZE
 from evpose.io.sources import aedat2, aedat3, aedat4, arrays, bags, hdf5, prophesee, text
 from evpose.io.sources.request import DamageError, Reading, Request
@@ -28,8 +28,6 @@ _READERS: dict[bytes, Callable[[Request], Reading]] = {
     **dict.fromkeys(bags.SIGNATURES, bags.read),
 }
 
-# Events off the sensor are strays, for the Tracker to drop, unless there are more than this.
-_MOST_STRAYS, _MOST_STRAY_SHARE = 100, 0.1
 _EVENTS_FOR_A_HINT = 2_000_000
 
 
@@ -56,9 +54,12 @@ class Source:
         count = strays = 0
         try:
             for events, self.progress in self._packets():  # noqa: B020
-                count, strays = count + len(events), strays + _count_invalid(events, *self.size)
-                if strays > max(_MOST_STRAYS, _MOST_STRAY_SHARE * count):
-                    check_events(events, self.size, None, "It")
+                found, last = _count_malformed(events, *self.size)
+                count, strays = count + len(events), strays + found
+                # A few are for the Tracker to drop and count. Many mean a wrong size.
+                many = found and strays * OFF_SENSOR_WEIGHT > count - strays + FAULT_ALLOWANCE
+                if many and (fault := malformed_error(events[last].item(), self.size, "It")):
+                    raise fault
                 if len(events):
                     yield events
         except DamageError as error:
@@ -111,12 +112,13 @@ def open_source(
 
 
 @kernel
-def _count_invalid(events: np.ndarray, width: int, height: int) -> int:
-    count = 0
+def _count_malformed(events: np.ndarray, width: int, height: int) -> tuple[int, int]:
+    """How many there are, and the index of the last."""
+    count = last = 0
     for index in range(len(events)):
-        event = events[index]
-        count += (width - 1 - event.x | height - 1 - event.y | 1 - event.p) < 0
-    return count
+        if is_malformed(events[index], width, height):
+            count, last = count + 1, index
+    return count, last
 
 
 def _reader_for(path: Path) -> Callable[[Request], Reading]:

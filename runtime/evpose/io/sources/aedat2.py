@@ -80,7 +80,7 @@ def read(request: Request) -> Reading:
     layout = LAYOUTS[name]
     numbers = addresses[addresses & layout.other_records == 0] & layout.channel_mask
     counts = np.bincount(numbers, minlength=16)
-    shared = counts[1:_CHANNELS].sum() > max(counts[_CHANNELS:].sum(), 0.01 * len(numbers))
+    shared = counts[1:_CHANNELS].sum() > max(int(counts[_CHANNELS:].sum()), 0.01 * len(numbers))
     streams = {str(c): c for c in range(_CHANNELS)} if shared else {"0": _EVERY_CHANNEL}
     channel = request.choose(streams)
 

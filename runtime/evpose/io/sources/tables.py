@@ -115,7 +115,7 @@ def _may_be_cameras(column: np.ndarray) -> bool:
 
 def _column_options(columns: str, sample: np.ndarray) -> list[str]:
     """One for each camera, where the sample shows several by their numbers."""
-    cameras = np.unique(sample[:, columns.index("c")]) if "c" in columns else []
+    cameras = np.unique(sample[:, columns.index("c")]).tolist() if "c" in columns else []
     if len(cameras) > 1 and min(cameras) >= 0:
         return [f"{camera:.0f},columns={columns}" for camera in cameras]
     return [f"columns={columns}"]
