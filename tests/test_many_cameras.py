@@ -1,160 +1,94 @@
-"""evpose-rig, the simulator and evpose-eval on rigs of one to eight cameras."""
+"""Rigs of more than two cameras, of mixed sizes, through replay and the live loop."""
 
-import json
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from evpose import EvposeError, Rig, demo
-from evpose.cli.rig import app as rig_app
-from evpose.geometry.rigfiles.parts import rigid, rotation_of
-from evpose.recording import LabelledRecording
-from evpose_sdk.cli.data import app as data_app
-from evpose_sdk.cli.evaluate import app as eval_app
-from testbed import scenes
-from testbed.rigs import mixed_ring
+import evpose
+from evpose import EvposeError
+from evpose.geometry.camera import Camera
+from testbed import loopback
+from testbed.glitches import steady
+from testbed.support import read_all, shifted, wait_for
 
-ROLLS = (0, 90, 180, 35)
-
-
-def said_by(app, *arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.output
-
-
-@pytest.mark.parametrize("count", [1, 3, 8])
-def test_show_draws_every_camera(tmp_path, count):
-    mixed_ring(count, rolls=ROLLS).save(tmp_path / "rig.yaml")
-    said = said_by(rig_app, "show", tmp_path / "rig.yaml", "--picture", tmp_path / "rig.png")
-    words, plan = said.split("From above:")
-    assert sorted(filter(str.isdigit, plan)) == list(map(str, range(count)))
-    assert f"Camera {count - 1} " in words and "Up is not stated" in words
-    assert ("Longest baseline 8.4" in words) == (count > 1)
+SIZES = [
+    (346, 260),
+    (640, 480),
+    (240, 180),
+    (320, 320),
+    (346, 260),
+    (128, 128),
+    (304, 240),
+    (64, 48),
+]
 
 
-@pytest.mark.parametrize(
-    ("options", "up"),
-    [
-        ((), None),
-        (("--up", "-y", "--cameras", "3,2"), [0, -1, 0]),
-        (("--origin", "0,0,1,-90,0,-90"), [0, 0, 1]),
-        (("--origin", "0,0,1,90,0,0", "--up", "z"), [0, -1, 0]),
-    ],
-)
-def test_import_states_up_only_where_it_is_known(tmp_path, options, up):
-    mixed_ring(4).save(tmp_path / "given.yaml")
-    said_by(rig_app, "import", tmp_path / "given.yaml", "--out", tmp_path / "rig.yaml", *options)
-    assert Rig.load(tmp_path / "rig.yaml").up == (up and pytest.approx(up))
-
-
-@pytest.mark.parametrize("count", [1, 5])
-def test_calibrating_unlike_cameras_from_points(tmp_path, count):
-    ring, rng = mixed_ring(count, rolls=ROLLS), np.random.default_rng(0)
-    rig = Rig(
-        [replace(c, distortion=[-0.1, 0, 0, 0], distortion_model="radtan") for c in ring.cameras]
+def ring(count):
+    angles = np.arange(count) * 2 * np.pi / 9
+    centres = np.stack([4 * np.cos(angles), 4 * np.sin(angles), np.full(count, 2.0)], axis=1)
+    return evpose.Rig(
+        [
+            replace(Camera.guessed(size).aimed(centre, np.array([0, 0, 1.0])), name=f"cam{index}")
+            for index, (size, centre) in enumerate(zip(SIZES, centres, strict=False))
+        ]
     )
-    xyz = scenes.MIDDLE + rng.uniform(-0.9, 0.9, (40, 3))
-    pixels = [
-        f"{camera},{point},{u},{v}"
-        for camera, view in enumerate(rig.project(xyz))
-        for point, (u, v) in enumerate(view)
-        if rng.random() < 0.6
-    ]
-    places = [f"{point},{x},{y},{z}" for point, (x, y, z) in enumerate(xyz)]
-    (tmp_path / "pixels.csv").write_text("\n".join(["camera,point,u,v", *pixels]))
-    (tmp_path / "places.csv").write_text("\n".join(["point,x,y,z", *places]))
-    said_by(
-        rig_app,
-        *("calibrate", "--pixels", tmp_path / "pixels.csv", "--places", tmp_path / "places.csv"),
-        *(f"--size={camera.size[0]}x{camera.size[1]}" for camera in rig.cameras),
-        *("--unit", "m", "--up", "z", "--out", tmp_path / "rig.yaml"),
-    )
-    found = Rig.load(tmp_path / "rig.yaml")
-    np.testing.assert_allclose(found.project(xyz), rig.project(xyz), atol=0.01)
-    assert [c.size for c in found.cameras] == [c.size for c in rig.cameras] and found.up[2] == 1
 
 
-def simulated(folder, rig, *options):
-    rig.save(folder / "given.yaml")
-    takes = folder / "takes"
-    said_by(data_app, "simulate", "--rig", folder / "given.yaml", "--out", takes, *options)
-    return takes, [LabelledRecording.load(path) for path in sorted(takes.glob("*.npz"))]
+def noise(count):
+    return [steady(3000, 7 * n, size=size, seed=n) for n, size in enumerate(SIZES[:count])]
 
 
-@pytest.mark.parametrize(
-    ("turn", "shift", "floor_known"),
-    [
-        ((0, 0, 0), (0, 0, 0), True),
-        ((-np.pi / 2, 0, 0), (1, 0, 2), True),
-        ((1, 2, 0), (5, 9, 4), False),
-    ],
-)
-def test_simulated_people_stand_upright_in_the_rigs_own_world(tmp_path, turn, shift, floor_known):
-    frame = rigid(rotation_of(turn), shift)
-    rig = Rig(mixed_ring(3, rolls=ROLLS[1:]).cameras, "z").transformed(frame)
-    takes, take = simulated(
-        tmp_path, rig, "--seconds", 0.5, "--walking", "--noise-hz", 0, "--hot-pixels", 0
-    )
-    xyz = take[0].joints_xyz
-    heights = (xyz - shift) @ rig.up
-    assert (heights[:, 0] - heights[:, 11:].min(axis=1) > 1.3).all()
-    assert heights.min() == pytest.approx(0.05, abs=0.06 if floor_known else 0.3)
-    np.testing.assert_allclose(
-        Rig.load(takes / "rig.yaml").project(xyz), rig.project(xyz), atol=1e-6
-    )
-    for recording, camera in zip(take, rig.cameras, strict=True):
-        np.testing.assert_allclose(recording.joints_px, camera.project(xyz), atol=1e-6)
-        middle = [np.median(recording.events[axis]) for axis in "xy"]
-        assert np.linalg.norm(middle - recording.joints_px.mean(axis=(0, 1))) < 25
+def saved(take, streams, folder):
+    paths = [folder / f"{camera}.npz" for camera in range(len(streams))]
+    for path, events, size in zip(paths, streams, SIZES, strict=False):
+        replace(take[0], events=events, size=size).save(path)
+    return paths
 
 
-def test_simulating_again_leaves_no_camera_of_the_old_take(tmp_path):
-    optical = mixed_ring(4).transformed(mixed_ring(4).cameras[0].world_to_camera)
-    _, first = simulated(tmp_path, optical, "--seconds", 0.2)
-    takes, second = simulated(
-        tmp_path, optical, "--seconds", 0.2, "--cameras", "2,1", "--overwrite"
-    )
-    assert (len(first), len(second)) == (4, 2)
-    assert Rig.load(takes / "rig.yaml").up.tolist() == [0, -1, 0]
+@pytest.mark.parametrize("count", [3, 8])
+def test_replay_gives_each_camera_its_events_even_if_one_ends_early(count):
+    tracker, streams, seen = evpose.Tracker(ring(count)), noise(count), [[] for _ in range(count)]
+    streams[1] = streams[1][:500]
+    poses = list(evpose.track(tracker, *streams, on_events=lambda n, part: seen[n].append(part)))
+    last_us = max(events["t"][-1] for events in streams)
+    assert [pose.t_us for pose in poses] == list(range(10_000, last_us + 1, 10_000))
+    assert all(map(np.array_equal, map(np.concatenate, seen), streams)) and tracker.dropped == 0
 
 
-def scores_of(folder):
-    said_by(eval_app, "default", folder, "--json", folder.parent / "scores.json", "--overwrite")
-    return json.loads((folder.parent / "scores.json").read_text())
+def test_the_camera_with_another_clock_size_or_a_copy_is_named(take, tmp_path):
+    tracker, streams = evpose.Tracker(ring(3)), noise(3)
+    paths = saved(take, [*streams[:2], shifted(streams[2], 10**7)], tmp_path)
+    with pytest.raises(EvposeError, match=r"do not overlap.*camera 2 at 10\.000 s"):
+        evpose.track(tracker, *paths)
+    with pytest.raises(EvposeError, match=r"given twice.*0\.npz"):
+        evpose.track(tracker, paths[0], paths[1], paths[0])
+    with pytest.raises(EvposeError, match="Camera 2 has events outside its 240×180 sensor"):
+        list(evpose.track(tracker, streams[0], streams[1], streams[1]))
 
 
-def saved_exercise(folder, rig, cameras):
-    rig.save(folder / "takes/rig.yaml")
-    take = scenes.exercising(Rig([rig.cameras[camera] for camera in cameras]), 0, seconds=2)
-    for camera, recording in zip(cameras, take, strict=True):
-        recording.save(folder / f"takes/a.cam{camera}.npz")
-    return folder / "takes"
+@pytest.mark.parametrize("kind", ["recordings", "iterables"])
+def test_the_live_loop_tracks_and_records_eight(kind, tmp_path):
+    streams = noise(8)
+    sources = streams if kind == "recordings" else [loopback.paced(e, 5000) for e in streams]
+    with evpose.Background(evpose.Tracker(ring(8)), *sources, record=tmp_path / "a") as live:
+        assert live.wait(60) and live.latest() and len(live.connected) == 8
+    for camera, events in enumerate(streams):
+        path = tmp_path / f"a.cam{camera}.aedat"
+        assert evpose.open_source(path).size == SIZES[camera]
+        assert np.array_equal(read_all(path)[["x", "y", "p"]], events[["x", "y", "p"]])
 
 
-@pytest.mark.parametrize(
-    ("count", "cameras", "most_mm"), [(1, [0], 400), (4, [2, 3], 100), (4, [0, 1, 2, 3], 80)]
-)
-def test_scoring_a_take_of_any_cameras(tmp_path, count, cameras, most_mm):
-    scores = scores_of(saved_exercise(tmp_path, mixed_ring(count, radius=3.6), cameras))
-    assert scores["3D mm"]["mean"] < most_mm and scores["2D px"]["mean"] < 8
-    assert scores["2D px"]["labels"] == len(cameras) * scores["3D mm"]["labels"]
-
-
-@pytest.mark.parametrize(
-    "clock",
-    [
-        lambda t: t + 1_700_000_000_000_000,
-        lambda t: t + 1_500_000,
-        lambda t: t - 1_500_000,
-        lambda t: t // 1000,
-        lambda t: t * 1000,
-    ],
-)
-def test_labels_from_another_clock_are_refused(tmp_path, clock):
-    recording = LabelledRecording.load(demo.RECORDINGS[0])
-    replace(recording, label_t_us=clock(recording.label_t_us)).save(tmp_path / "takes/a.npz")
-    with pytest.raises(EvposeError, match=r"a\.npz has labels from.*events' clock"):
-        scores_of(tmp_path / "takes")
+def test_three_network_cameras_in_one_sync_group_are_recorded_without_a_rig(take, tmp_path):
+    ports, paths = [loopback.free_port() for _ in range(3)], saved(take, noise(3), tmp_path)
+    recorded = [tmp_path / f"a.cam{camera}.aedat" for camera in range(3)]
+    with ExitStack() as stack:
+        for pair in zip(paths, ports, strict=True):
+            stack.enter_context(loopback.camera(*pair))
+        addresses = [f"tcp://127.0.0.1:{port}" for port in ports]
+        with evpose.Background(
+            evpose.Tracker(), *addresses, sync=True, record=tmp_path / "a"
+        ) as live:
+            wait_for(lambda: live.latest() and all(p.stat().st_size > 10_000 for p in recorded))
+    assert [evpose.open_source(path).size for path in recorded] == SIZES[:3]
