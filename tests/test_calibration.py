@@ -155,6 +155,13 @@ def test_dhp19s_real_markers(data, tmp_path):
     assert float(re.search(r"other points triangulate ([\d.]+) mm", said)[1]) < 17
 
 
+def test_dhp19s_four_cameras_with_their_wrong_clicks(data):
+    files = data / "dhp19/markers_2d.csv", data / "dhp19/markers_3d.csv"
+    fit = calibrate_from_points(*files, size=(346, 260), uses=lambda position: position % 2 == 0)
+    assert len(fit.rig.cameras) == 4 and fit.held_out and fit.error_mm < 17
+    assert 1 <= len(fit.mistakes) <= 10
+
+
 def tables(folder, rig, xyz, style=str):
     pixels = rig.project(xyz)
     pixels[0, 3] += 60  # a wrong click

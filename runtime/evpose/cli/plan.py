@@ -35,8 +35,8 @@ def describe(rig: Rig) -> str:
         )
         error_mm, distance = min(map(_expected_error, combinations(rig.cameras, 2)))
         lines.append(
-            f"Expect a 3D error of about {round(error_mm, -1):.0f} mm{' or less' * many} for a "
-            f"person {distance:.1f} m away (from simulation)."
+            f"Expect a 3D error of about {round(error_mm, -1):.0f} mm for a "
+            f"person {distance:.1f} m away{', with the best two cameras' * many} (from simulation)."
         )
     up = axis_name(rig.likely_up) or ", ".join(f"{value:.2f}" for value in rig.likely_up)
     lines.append(
