@@ -16,6 +16,7 @@ from evpose.frontend.strays import StrayCount
 from evpose.frontend.synchroniser import Synchroniser
 from evpose.replay import slices
 from evpose.scoring import mean_error_mm
+from testbed import writers
 from testbed.glitches import HOUR_US, STRAYS, reset_at, steady, with_strays, wrapped
 from testbed.support import assert_same_poses, events_of, read_all, run, shifted
 
@@ -249,6 +250,18 @@ def test_strays_in_a_drivers_own_layout_stay_strays():
     spoilt["x"][10], spoilt["y"][20], spoilt["timestamp"][30] = -1, 65536 + 3, 2**64 - 1
     (given,), dropped = replayed([spoilt])
     assert np.array_equal(given, np.delete(clean, [10, 20, 30])) and dropped == 3
+
+
+@pytest.mark.parametrize("write", [writers.dat, writers.aedat2])
+def test_a_file_takes_neither_a_late_reset_nor_a_first_stray_for_a_wrap(write, tmp_path):
+    for start_us in (START_US, 3_000_000_000):
+        clean = steady(3000, start_us, size=(346, 260))
+        spoilt = with_strays(reset_at(clean, start_us + 100_000), [(0, "an hour ahead")])
+        (tmp_path / "events").write_bytes(write(wrapped(spoilt), (346, 260)))
+        found = join_events(
+            [e for _, e, _ in slices([evpose.open_source(tmp_path / "events")], 10**6)]
+        )
+        assert np.abs(found["t"] - clean["t"]).max() <= 200
 
 
 def test_strays_change_no_pose_and_are_counted_and_told_once(tracker, take, caplog, tmp_path):

@@ -38,7 +38,9 @@ def set_time_high(state: Record, high: int, bits: int) -> int:
         state.jumped = not state.jumped or abs(high - state.high_before) > near
         if state.jumped:
             state.wraps_before, state.high_before = state.wraps, state.high
-            state.wraps += state.high - high >= 1 << bits - 1
+            # A clock that runs for half an hour or more wraps only near its end, or else was reset.
+            silence = 1 << (bits - 5 if bits > 24 else bits - 1)
+            state.wraps += high + (1 << bits) - state.high <= silence
         else:
             state.wraps = state.wraps_before
     elif state.jumped and high != state.high:
