@@ -3,12 +3,14 @@
 import os
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
 import evpose
 from evpose import Camera, Rig
+from evpose.geometry.rigfiles.parts import rigid, rotation_of
 from evpose.scoring import newest_at
 from evpose_sdk.sim import motion as body
 from evpose_sdk.sim import procedural
@@ -144,3 +146,21 @@ def seconds_until_refused(rig, take):
     except evpose.EvposeError as error:
         return t_us * 1e-6, str(error)
     return None
+
+
+def corners(count=4):
+    """346×260 cameras with a focal length of 290 px, 2.5 m up, round a square of 6 m."""
+    lens = Camera.guessed((346, 260), 2 * np.degrees(np.arctan(173 / 290)))
+    spots = [(3, 3), (-3, 3), (-3, -3), (3, -3), (0, 3), (-3, 0), (0, -3), (3, 0)]
+    return Rig([lens.aimed(np.array([*spot, 2.5]), MIDDLE) for spot in spots[:count]])
+
+
+def rolled(rig, *degrees):
+    """Each camera turned about its own axis, by one angle or by one each."""
+    turns = (rigid(rotation_of([0, 0, np.radians(angle)]), np.zeros(3)) for angle in cycle(degrees))
+    return Rig(
+        [
+            replace(camera, world_to_camera=turn @ camera.world_to_camera)
+            for camera, turn in zip(rig.cameras, turns, strict=False)
+        ]
+    )

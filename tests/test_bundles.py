@@ -10,7 +10,7 @@ import pytest
 import evpose
 from evpose import EvposeError
 from evpose.detection.keypoints import DETECTION_DTYPE, decode
-from evpose.lifting.features import CUES
+from evpose.lifting.features import FEATURES
 from evpose.model.bundle import DEFAULT_MODEL, Bundle, write_bundle
 from evpose.model.engines import Engines
 from evpose.model.spec import LIFTER_OUTPUTS, PointSpec, SurfaceSpec
@@ -38,7 +38,7 @@ def test_an_old_bundle_is_given_its_releases_values(tmp_path, version, width, mo
     assert bundle.joints == evpose.JOINTS == Engines(bundle, "cpu", 1).joints
     assert bundle.detector == SurfaceSpec(128, FADE_MS, width, 16, 1.5, (0.05, 1.2))
     lifter, spec = Engines(bundle, "cpu", 1).lifter_for(1), bundle.lifter
-    assert spec.features == CUES[: 6 if mono else 23]
+    assert spec.features == FEATURES[: 6 if mono else 23]
     assert spec.outputs == LIFTER_OUTPUTS[: 6 if mono else 7]
     channels = lifter.inputs[0].shape[-1], lifter.run()[0].shape[-1]
     assert channels == (len(spec.features), len(spec.outputs))

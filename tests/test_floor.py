@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from evpose.config import TrackerConfig
 from evpose.geometry.floor import FLOOR_DTYPE, learn_floor, on_floor
-from evpose.lifting.features import SHAPE_DTYPE
+from evpose.scene import SHAPE
 
-CAMERA = np.array([4.0, 0, 2])
+CAMERA, UP, CONFIG = (4.0, 0.0, 2.0), (0.0, 0.0, 1.0), TrackerConfig().record["floor"]
 
 
 def standing(z=0.0):
@@ -15,11 +16,11 @@ def standing(z=0.0):
 
 def corrected(history, guess, outside=False):
     """The distance of someone 4 m away, whose size suggests `guess`."""
-    floor, shape = np.zeros(1, FLOOR_DTYPE)[0], np.zeros(1, SHAPE_DTYPE)[0]
+    floor, shape = np.zeros(1, FLOOR_DTYPE)[0], np.zeros(1, SHAPE)[0]
     for xyz in history:
-        learn_floor(floor, xyz, np.full(13, 0.03), 0.01)
+        learn_floor(floor, UP, xyz, np.full(13, 0.03), 0.01, CONFIG)
     shape["points"], shape["outside"] = (standing() - CAMERA) / 4, outside
-    return on_floor(floor, shape, CAMERA[2], guess)
+    return on_floor(floor, UP, shape, CAMERA, guess, CONFIG)
 
 
 @pytest.mark.parametrize("guess", [3.9, 4.0, 4.1])

@@ -1,17 +1,18 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from scipy.spatial.transform import Rotation
-from testbed.test_models import Trap
 
 from evpose import EvposeError
-from evpose.lifting import features as cues
-from evpose.lifting import lifter as lift
+from evpose.config import TrackerConfig
+from evpose.lifting import features
+from evpose.lifting.lifter import StreamingLifter
 from evpose.model.engines import open_engine
+from evpose.scene import KEYPOINT, SHAPE, empty_scene, make_up_person
 from evpose.skeleton import MIRROR, TRUNK
-from evpose.tracking.kalman import JOINT_DTYPE
 from evpose_export.lifters import streaming_graphs
 from evpose_sdk import build_model
 from evpose_sdk.datasets.human36m import read_videopose3d
@@ -20,6 +21,9 @@ from evpose_sdk.datasets.tracks import SIGHTING_DTYPE, Track
 from evpose_sdk.evaluation.lifters import aligned
 from testbed import scenes
 from testbed.support import run
+from tests.test_models import Trap
+
+UP = np.array([0.0, 0, 1])
 
 
 def random_lifter(**options):
@@ -38,12 +42,14 @@ def test_streaming_equals_the_whole_sequence_at_any_rate(rig, take, options, rep
         content for graph, content in streaming_graphs(model, print).items() if graph.views == 2
     )
     engine, step_s = open_engine(graph, "cpu", 1), 0.02 / repeats
-    optics = np.concatenate([camera.optics for camera in rig.cameras])
-    lifter = lift.StreamingLifter(model.spec, engine, optics, step_s)
-    joints, inputs, streamed = np.zeros((2, 13), JOINT_DTYPE), [], []
+    engines = SimpleNamespace(lifter=model.spec, lifter_for=lambda _: engine)
+    lifter = StreamingLifter(engines, 2, step_s, TrackerConfig().record)
+    scene, inputs, streamed = empty_scene(rig.cameras, UP), [], []
+    make_up_person(scene)
+    scene.tracks["moving"] = True
     for pixels in np.stack([one.joints_px for one in take], axis=1)[: 60 * repeats]:
-        joints["position"], joints["error"] = pixels, 3
-        lifter.step(joints, (True, True), (True, True), step_s)
+        scene.keypoints[0]["position"], scene.keypoints[0]["error"] = pixels, 3
+        lifter.run(scene, step_s)
         inputs.append(engine.inputs[0].copy())
         streamed.append(engine.run()[0].copy())
     (whole,) = model.infer(np.stack(inputs[::repeats], axis=1))
@@ -51,21 +57,25 @@ def test_streaming_equals_the_whole_sequence_at_any_rate(rig, take, options, rep
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_exact_keypoints_give_the_true_depths_as_cues(seed):
+def test_exact_keypoints_give_the_true_depths_as_features(seed):
     rng = np.random.default_rng(seed)
     rig = scenes.rig_apart(rng.uniform(60, 120), rng)
     xyz = scenes.MIDDLE + rng.normal(0, 0.3, (13, 3))
-    joints, shapes = np.zeros((2, 13), JOINT_DTYPE), np.zeros(2, cues.SHAPE_DTYPE)
+    joints, shapes = np.zeros((2, 13), KEYPOINT), np.zeros(2, SHAPE)
     joints["position"], joints["error"] = rig.project(xyz), 3
-    told = np.zeros((2, 13, len(cues.CUES)), np.float32)
+    told = np.zeros((2, 13, len(features.FEATURES)), np.float32)
     for view, camera in enumerate(rig.cameras):
-        cues.describe(joints[view], camera.optics[0], shapes[view], told[view])
+        features.describe(joints[view], camera.optics[0], -UP, shapes[view], told[view])
     first, second = (camera.centre for camera in rig.cameras)
-    cues.relate(shapes[0], shapes[1], tuple(second - first), told[0], told[1])
+    features.relate(shapes[0], shapes[1], tuple(second - first), told[0], told[1])
     depths = (xyz - first) @ shapes[0]["axes"][2]
-    found = told[0, :, cues.DEPTHS] * shapes[0]["spread"] * depths[TRUNK].mean()
+    found = told[0, :, features.DEPTHS] * shapes[0]["spread"] * depths[TRUNK].mean()
     np.testing.assert_allclose(found, depths - depths[TRUNK].mean(), atol=0.04)
-    assert np.abs(told[0, :, cues.MISSES]).max() < 1e-4 < np.abs(told[0, 1:, cues.MISSES + 1]).min()
+    assert (
+        np.abs(told[0, :, features.MISSES]).max()
+        < 1e-4
+        < np.abs(told[0, 1:, features.MISSES + 1]).min()
+    )
 
 
 def test_a_mirrored_world_gives_the_mirrored_sample(rig, take):
@@ -84,7 +94,7 @@ def test_a_mirrored_world_gives_the_mirrored_sample(rig, take):
 
 
 def test_a_pose_depends_on_27_frames_and_on_no_later_one():
-    poses = torch.randn(1, 60, 13, len(cues.CUES), requires_grad=True)
+    poses = torch.randn(1, 60, 13, len(features.FEATURES), requires_grad=True)
     random_lifter()(poses)[0][0, 41 // 3].sum().backward()
     assert poses.grad[0].abs().sum((1, 2)).nonzero().flatten().tolist() == list(range(15, 42))
 

@@ -7,9 +7,11 @@ from scipy.spatial.distance import cdist
 
 from evpose import EVENT_DTYPE
 from evpose.frontend.raster.points import WINDOW_AS_PIXELS, PointRaster
-from evpose.frontend.raster.surfaces import EMPTY_LEVEL, SurfaceRaster
+from evpose.frontend.raster.surfaces import SurfaceRaster
 from evpose.model.spec import PointSpec, SurfaceSpec
 from testbed.support import events_of
+
+EMPTY_LEVEL = SurfaceSpec().empty_level
 
 
 def clustered_events(rng, count, size, duration_us):

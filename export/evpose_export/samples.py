@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from evpose.detection.views import Step, Views
 from evpose.errors import SourceError
 from evpose.io.sources import open_source
 from evpose.replay import slices
-from evpose_sdk.evaluation.engines import TorchEngine
+from evpose.tracker import Tracker
+from evpose_sdk.evaluation.engines import TorchEngines
 from evpose_sdk.models.base import Detector
 from evpose_sdk.samples import sample_dtype
 from evpose_sdk.training.data import Draw, draw_samples
@@ -35,15 +35,13 @@ def _few_with_someone(draw: Draw, rng: np.random.Generator) -> np.ndarray:
 
 def _from_recording(model: Detector, name: str, count: int) -> np.ndarray:
     """What the detector is shown as it follows someone through the recording."""
-    source, engine = open_source(name), TorchEngine(model, 1)
-    views = Views(model.spec, [source.size], [engine])
+    source, engines = open_source(name), TorchEngines(model)
     samples = np.zeros(count, sample_dtype(model.spec))
     samples["joints"], samples["box_px"] = np.nan, source.size[1]
-    followed = 0
-    for _, events, until_us in slices([source], _STEP_US):
-        unseen_s = 0.0 if until_us is None else _STEP_US * 1e-6
-        views.take(Step([events], until_us or int(events["t"][-1]), _STEP_US * 1e-6, unseen_s))
-        if unseen_s and views.followers[0].moving:
+    (engine,), followed = engines.detectors(1), 0
+    tracker = Tracker(model=engines, rate_hz=10**6 / _STEP_US, size=source.size)
+    for camera, events, until_us in slices([source], _STEP_US):
+        if any(pose.state == "tracked" for pose in tracker.push(camera, events, until_us)):
             samples["input"][followed // _KEPT_EVERY] = engine.inputs[0][0]
             followed += 1
         if followed == count * _KEPT_EVERY:

@@ -7,6 +7,9 @@ import numpy as np
 
 State = Literal["tracked", "held", "absent"]
 
+#: The error at which confidence is one half.
+HALF_CONFIDENCE_M = 0.05
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Pose:

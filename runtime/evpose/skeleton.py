@@ -26,6 +26,9 @@ MIRROR = np.array([0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11])
 TRUNK = np.array([0, 1, 2, 5, 6])
 FEET = (11, 12)
 
+#: The shortest and the tallest person.
+HEIGHTS_M = (0.7, 2.4)
+
 #: Pairs of joints that stay about the same distance apart, from the trunk outwards.
 BONES = np.array(
     [

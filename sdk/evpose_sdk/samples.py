@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from evpose._util.jit import kernel
-from evpose.detection.roi import box_round
 from evpose.events import Size
 from evpose.frontend.denoise import Denoiser
 from evpose.frontend.event_queue import first_at_or_after
 from evpose.frontend.raster import Raster, make_raster
 from evpose.frontend.raster.points import PointRaster
-from evpose.frontend.raster.surfaces import EMPTY_LEVEL
+from evpose.geometry.silhouette import square_round
 from evpose.model.spec import InputSpec, PointSpec, SurfaceSpec
 from evpose.recording import LabelledRecording
 from evpose.skeleton import JOINT_COUNT, MIRROR
@@ -94,7 +93,7 @@ def cut_samples(recording: LabelledRecording, spec: InputSpec, rng: Random) -> n
         shown = (seen & ((joints > 0) & (joints < 1)).all(axis=-1)).sum()
         joints = joints if shown >= 4 else np.full_like(joints, np.nan)
         if isinstance(spec, SurfaceSpec):
-            joints = _vary(inputs[count], joints, rng)
+            joints = _vary(inputs[count], joints, spec.empty_level, rng)
         samples["joints"][count], samples["box_px"][count] = joints, box[2:]
         samples["present"][count] = 1 if shown >= 6 else 0 if shown <= 1 else np.nan
         count += 1
@@ -114,8 +113,8 @@ def _random_box(
         side = min(size) * rng.uniform(0.35, 1.3)
         middle = rng.uniform(0.1, 0.9, 2) * size
     else:
-        left, top, side, _ = box_round(np.where(np.isfinite(pose), pose, pose[seen].mean(axis=0)))
-        middle = np.array([left, top]) + side / 2
+        x, y, side = square_round(np.where(np.isfinite(pose), pose, pose[seen].mean(axis=0)), 0.0)
+        middle = np.array([x, y]) + 0.5
         if kind < 0.16:
             side *= np.exp(rng.uniform(-0.45, 0.8))
             middle += side * rng.uniform(-1, 1, 2) * [0.25, 0.3]
@@ -125,17 +124,15 @@ def _random_box(
     return np.array([*(middle - side / 2), side, side])
 
 
-def _vary(surfaces: np.ndarray, joints: np.ndarray, rng: Random) -> np.ndarray:
+def _vary(surfaces: np.ndarray, joints: np.ndarray, empty: int, rng: Random) -> np.ndarray:
     """Lean, mirror and brighten a crop, so that those from one recording are less alike."""
     side, width, _ = surfaces.shape
     shifts = np.rint(rng.normal(0, 0.06) * (np.arange(side) - side / 2)).astype(np.int64)
     mirrored = rng.random() < 0.5
-    shades = np.arange(256 - EMPTY_LEVEL) / (255 - EMPTY_LEVEL)
+    shades = np.arange(256 - empty) / (255 - empty)
     gain = np.exp(rng.normal(0, 0.25))
     levels = np.arange(256)
-    levels[EMPTY_LEVEL:] = np.rint(
-        EMPTY_LEVEL + (255 - EMPTY_LEVEL) * gain * shades / (1 + (gain - 1) * shades)
-    )
+    levels[empty:] = np.rint(empty + (255 - empty) * gain * shades / (1 + (gain - 1) * shades))
     _redraw(surfaces, shifts, mirrored, levels.astype(np.uint8))
     x, y = joints.T
     x = x + (y - 0.5) * (shifts[-1] - shifts[0]) / width

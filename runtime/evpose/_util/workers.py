@@ -1,4 +1,4 @@
-"""A second thread, which does one view's share while the caller does the other's.
+"""A pool of threads that do their shares of a step while the caller does its own.
 
 An executor's futures would cost a tenth of a pose's time.
 """
@@ -8,50 +8,71 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from threading import Thread
 
-Job = Callable[[], None]
-#: Does two jobs that share no data, and returns when both are done.
-Together = Callable[[Job, Job], None]
-_Outcome = SimpleQueue[Exception | None]
+#: Does the share of that number. Shares have no data in common.
+Work = Callable[[int], None]
+_Outcomes = SimpleQueue[Exception | None]
+_Order = tuple[Work, int, _Outcomes]
 
 
-def in_turn(first: Job, second: Job) -> None:
-    first()
-    second()
+class WorkerPool:
+    """`threads` counts the caller's. The others start when needed, and sleep between steps."""
 
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self._orders: SimpleQueue[_Order | None] = SimpleQueue()
+        self._workers: list[Thread] = []
+        weakref.finalize(self, _dismiss, self._orders, self._workers)
 
-class Helper:
-    """Its thread sleeps between jobs, and ends when the Helper is freed."""
-
-    def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Job, _Outcome] | None] = SimpleQueue()
-        Thread(target=_serve, args=(self._jobs,), name="evpose-helper", daemon=True).start()
-        weakref.finalize(self, self._jobs.put, None)
-
-    def __call__(self, first: Job, second: Job) -> None:
-        outcome: _Outcome = SimpleQueue()
-        self._jobs.put((second, outcome))
+    def run(self, work: Work, shares: int) -> None:
+        """Return when all shares are done. There must be no more of them than threads."""
+        if shares == 1:
+            return work(0)
+        while len(self._workers) < shares - 1:
+            worker = Thread(target=_serve, args=(self._orders,), name="evpose-worker", daemon=True)
+            self._workers.append(worker)
+            worker.start()
+        outcomes: _Outcomes = SimpleQueue()
+        for share in range(1, shares):
+            self._orders.put((work, share, outcomes))
         try:
-            first()
+            work(0)
         finally:
-            # If the thread has not had a core yet, or was lost in a fork, do not wait for it.
-            if not self._jobs.empty() and self._take_back():
-                second()
-            elif error := outcome.get():
-                raise error from None
+            # If a thread has not had a core yet, or was lost in a fork, do not wait for it.
+            while not self._orders.empty() and (order := self._take_back()):
+                _carry_out(*order)
+            for error in [outcomes.get() for _ in range(1, shares)]:
+                if error:
+                    raise error from None
 
-    def _take_back(self) -> bool:
+    def close(self) -> None:
+        """End the threads. They start again if there is more work."""
+        workers = list(self._workers)
+        _dismiss(self._orders, self._workers)
+        for worker in workers:
+            worker.join()
+
+    def _take_back(self) -> _Order | None:
         try:
-            return bool(self._jobs.get_nowait())
+            return self._orders.get_nowait()
         except Empty:
-            return False
+            return None
 
 
-def _serve(jobs: "SimpleQueue[tuple[Job, _Outcome] | None]") -> None:
-    while order := jobs.get():
-        job, outcome = order
-        try:
-            job()
-            outcome.put(None)
-        except Exception as error:
-            outcome.put(error)
-        del order, job, outcome  # or they would keep the Helper alive
+def _dismiss(orders: SimpleQueue[_Order | None], workers: list[Thread]) -> None:
+    while workers:
+        workers.pop()
+        orders.put(None)
+
+
+def _carry_out(work: Work, share: int, outcomes: _Outcomes) -> None:
+    try:
+        work(share)
+        outcomes.put(None)
+    except Exception as error:
+        outcomes.put(error)
+
+
+def _serve(orders: SimpleQueue[_Order | None]) -> None:
+    while order := orders.get():
+        _carry_out(*order)
+        del order  # or it would keep the pool alive

@@ -1,70 +1,131 @@
-"""Where the detector looks. A box is (left, top, width, height), measured between pixel edges.
-
-One of negative width shows its content mirrored.
-"""
+"""Where the detector looks: at everyone who moves, and where activity has no explanation."""
 
 import math
 
 import numpy as np
 
-from evpose._util.jit import kernel
-from evpose.events import Size
+from evpose._util.jit import Record, kernel
+from evpose.detection.search import SEARCHED, next_search
+from evpose.frontend.activity import Activity
+from evpose.geometry.camera import upright_turn
+from evpose.geometry.silhouette import square_round
+from evpose.scene import ENDED, MAX_TRACKS, NOBODY, SceneState
 
-_MARGIN = 1.3
-#: A detector may see only this much of a square's width.
-_NARROWEST = 0.75
-_SMALLEST_SIDE = 32.0
-_STANDING_SHARE, _WALKING_SHARE, _DITHER = 0.87, 0.97, 0.06
+#: A square (left, top, width, height), measured between pixel edges, and then turned clockwise
+#: about its middle by `turn` radians. One of negative width shows its content mirrored.
+ROI = np.dtype([("camera", "i8"), ("track", "i8"), ("box", "f8", (4,)), ("turn", "f8")])
+
+_SEARCHES = np.dtype([("credit", "f8"), ("tracks", "i8"), ("now_s", "f8")])
+_MOST_SEARCHES_A_STEP = 2
 # Multiples of these, less their whole parts, cover a square evenly.
 _DITHER_STEPS = (0.7549, 0.5698)
 
 
-@kernel
-def box_round(pixels: np.ndarray) -> np.ndarray:
-    """The square that holds a pose, with room for it to move."""
-    left = top = np.inf
-    right = bottom = -np.inf
-    for x, y in pixels:
-        left, right, top, bottom = min(left, x), max(right, x), min(top, y), max(bottom, y)
-    # Measured along the body, so that the crop does not zoom in on someone who crouches.
-    stature = 0.0
-    for upper, lower in ((0, 5), (0, 6), (5, 9), (6, 10), (9, 11), (10, 12)):
-        across, down = pixels[upper, 0] - pixels[lower, 0], pixels[upper, 1] - pixels[lower, 1]
-        stature += math.hypot(across, down) / 2
-    side = max(
-        _MARGIN * max((right - left) / _NARROWEST, bottom - top, 0.9 * stature), _SMALLEST_SIDE
-    )
-    return np.array([(left + right + 1 - side) / 2, (top + bottom + 1 - side) / 2, side, side])
+class RoiChooser:
+    """`whole_views` is for a detector that always sees all of a camera, and gets one ROI each."""
+
+    def __init__(self, activity: Activity, whole_views: bool, config: Record) -> None:
+        self._whole_views, self._config = whole_views, config
+        self._rois = np.zeros(MAX_TRACKS * len(activity.grids) + _MOST_SEARCHES_A_STEP, ROI)
+        self._searches = np.zeros(1, _SEARCHES)[0]
+        self._searched = np.zeros(activity.levels.shape, SEARCHED)
+        self._searched["last_s"] = -1e9
+
+    def __call__(self, scene: SceneState, activity: Activity, elapsed_s: float) -> np.ndarray:
+        """The ROIs of this instant, which the next call overwrites."""
+        memory = self._searches, self._searched
+        count = _choose(scene, activity, elapsed_s, self._config, *memory, self._rois)
+        rois = self._rois[:count]
+        if self._whole_views:
+            oldest_first = rois[np.argsort(_seniority(scene, rois), kind="stable")]
+            rois = oldest_first[np.unique(oldest_first["camera"], return_index=True)[1]]
+            rois["turn"] = 0
+        return rois
+
+
+def _seniority(scene: SceneState, rois: np.ndarray) -> np.ndarray:
+    return np.where(rois["track"] == NOBODY, np.inf, scene.tracks["serial"][rois["track"]])
 
 
 @kernel
-def dithered(box: np.ndarray, number: int, walking: bool) -> np.ndarray:
-    """The box for one more look at someone who is followed.
+def _choose(
+    scene: SceneState,
+    activity: Activity,
+    elapsed_s: float,
+    config: Record,
+    searches: Record,
+    searched: np.ndarray,
+    rois: np.ndarray,
+) -> int:
+    count, busy, optics, rig = 0, False, scene.optics, scene.rig
+    for row in range(MAX_TRACKS):
+        if scene.tracks[row].stage == ENDED:
+            continue
+        busy |= scene.tracks[row].id > 0 and scene.tracks[row].moving
+        for camera in range(len(optics)):
+            view = scene.views[row, camera]
+            if view.due:
+                _aim_at(view, _squared(view.turn, config.roi), config, rois[count])
+                rois[count].camera, rois[count].track = camera, row
+                count += 1
 
-    Errors make a pose look larger, so it is tighter, unless they need room to move. It also moves
-    a little each time, and is mirrored every other time, so that successive looks err differently
-    and their errors average out.
+    searches.now_s += elapsed_s
+    searches.credit += elapsed_s * (config.search.busy_hz if busy else config.search.idle_hz)
+    # Where one person has just been found, there may be more.
+    searches.credit += scene.counters[0].ids - searches.tracks
+    searches.credit = min(searches.credit, 1 if busy else _MOST_SEARCHES_A_STEP)
+    searches.tracks = scene.counters[0].ids
+    while searches.credit > 1 - 1e-9:
+        searches.credit -= 1
+        camera, x, y, side = next_search(
+            scene.tracks, scene.views, scene.keypoints, activity, searches.now_s,
+            searched, config.search,
+        )  # fmt: skip
+        if camera == NOBODY:
+            break
+        roi = rois[count]
+        roi.camera, roi.track = camera, NOBODY
+        roi.turn = _squared(upright_turn(optics[camera], rig[camera].down, x, y), config.roi)
+        set_square(roi.box, x, y, side, False)
+        count += 1
+    return count
+
+
+@kernel
+def _squared(turn: float, config: Record) -> float:
+    """A turn, or the nearest of the sensor's own axes where that is close."""
+    square = math.floor(turn / (math.pi / 2) + 0.5) * (math.pi / 2)
+    return square if abs(turn - square) < math.radians(config.least_turn_deg) else turn
+
+
+@kernel
+def _aim_at(view: Record, turn: float, config: Record, roi: Record) -> None:
+    """A settled view's ROI moves a little each time, and is mirrored every other time.
+
+    Successive detections then err differently, and their errors average out.
     """
-    left, top, side, _ = box
-    share = _WALKING_SHARE if walking else _STANDING_SHARE
-    left += side * ((1 - share) / 2 + _DITHER * (number * _DITHER_STEPS[0] % 1 - 0.5))
-    top += side * ((1 - share) / 2 + _DITHER * (number * _DITHER_STEPS[1] % 1 - 0.5))
-    side *= share
-    return np.array([left + side, top, -side, side] if number % 2 else [left, top, side, side])
+    x, y, side = square_round(view.expected, turn)
+    number = view.detections if view.active else 0
+    if view.settled:
+        right = side * config.roi.dither * (number * _DITHER_STEPS[0] % 1 - 0.5)
+        down = side * config.roi.dither * (number * _DITHER_STEPS[1] % 1 - 0.5)
+        walking = view.standing_s < config.views.traces_last_s
+        x, y = x + right, y + down
+        side *= config.roi.walking_zoom if walking else config.roi.standing_zoom
+    roi.turn = turn
+    set_square(roi.box, x, y, side, view.settled and number % 2 == 1)
 
 
-def search_boxes(size: Size) -> np.ndarray:
-    """Overlapping squares that cover the view, so that a person of any size fits one of them."""
-    boxes = []
-    for side in (1.25 * min(size), 0.7 * min(size)):
-        lefts, tops = (_spread(length, side) for length in size)
-        boxes += [(left, top, side, side) for top in tops for left in lefts]
-    return np.array(boxes)
+@kernel
+def set_square(box: np.ndarray, x: float, y: float, side: float, mirrored: bool) -> None:
+    """Centre a box on a pixel."""
+    box[2], box[3] = -side if mirrored else side, side
+    box[0], box[1] = x + 0.5 - box[2] / 2, y + 0.5 - side / 2
 
 
-def _spread(length: int, side: float) -> np.ndarray:
-    if side >= length:
-        return np.array([(length - side) / 2])
-    overhang = 0.1 * side
-    reach = length + 2 * overhang - side
-    return np.linspace(0, reach, math.ceil(reach / (0.45 * side)) + 1) - overhang
+@kernel
+def to_sensor(box: np.ndarray, cos: float, sin: float, u: float, v: float) -> tuple[float, float]:
+    """From shares of a turned box's width and height to the sensor's pixels."""
+    right, down = (u - 0.5) * box[2], (v - 0.5) * box[3]
+    x, y = box[0] + box[2] / 2 - 0.5, box[1] + box[3] / 2 - 0.5
+    return x + cos * right - sin * down, y + sin * right + cos * down

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from evpose._util.jit import LOOK_AHEAD, int64, kernel, prefetch
+from evpose._util.jit import LOOK_AHEAD, Record, int64, kernel, prefetch
+from evpose.config import DenoiseConfig, as_record
 from evpose.events import EVENT_DTYPE, Size
 
 # A pixel is one word, so that a large sensor stays in the cache: the tick at which it last fired,
@@ -16,27 +17,26 @@ _LONG_AGO = _TICK_MASK // 2 + 1
 # So many rows are interleaved, which puts a pixel's neighbours on its own page of memory.
 _BAND = 16
 
-# A pixel that keeps firing without a pause is hot, or sees a lamp: no limb does that for long.
-_PAUSE, _HOT_AFTER, _BUSY_CAP = (t_us >> _TICK_BITS for t_us in (20_000, 300_000, 500_000))
-
-# An event needs a neighbour that fired shortly before. "Shortly" shrinks as the noise grows,
-# so that the share of noise that passes stays the same.
-_LONGEST_SUPPORT_US = 70_000
-_NOISE_PASSED = 0.15
+_BUSY_CAP = 500_000 >> _TICK_BITS
 
 # The noise is measured as the rate of the quieter regions, which a person does not cover.
 _REGIONS = 8
 _QUIET_REGION = 22
-_MEASURE_EVERY_US = 100_000
 
 _CLOCK_START_US = 1_000_000
 _STATE = np.dtype([("started", "?"), ("origin", "i8"), ("measured", "i8"), ("noise_hz", "f8")])
 
 
 class Denoiser:
-    """A causal filter whose result does not depend on how the events are cut into packets."""
+    """A causal filter whose result does not depend on how the events are cut into packets.
 
-    def __init__(self, size: Size) -> None:
+    A pixel that keeps firing without a pause is hot, or sees a lamp: no limb does that for long.
+    Any other event needs a neighbour that fired shortly before, as in Delbruck's background
+    activity filter. "Shortly" shrinks as the noise grows.
+    """
+
+    def __init__(self, size: Size, config: DenoiseConfig = DenoiseConfig()) -> None:  # noqa: B008
+        self._config, self._record = config, as_record(config)
         width, height = size
         band, row = np.divmod(np.arange(height + 2), _BAND)
         self._rows = band * _BAND * (width + 2) + row
@@ -59,6 +59,7 @@ class Denoiser:
             self._region_of_y,
             self._region_counts,
             self._state,
+            self._record,
         )
         return kept[:count]
 
@@ -66,13 +67,14 @@ class Denoiser:
     def residual_hz(self) -> float:
         """The background noise that still passes, in events a second for each pixel."""
         noise_hz = self._noise_hz.item()
-        return noise_hz * min(_NOISE_PASSED, -math.expm1(-8e-6 * noise_hz * _LONGEST_SUPPORT_US))
+        supported = -math.expm1(-8e-6 * noise_hz * self._config.longest_support_us)
+        return noise_hz * min(self._config.noise_passed, supported)
 
 
 @kernel
-def _support_ticks(noise_hz: float) -> int:
-    wanted_us = -math.log(1 - _NOISE_PASSED) * 1e6 / (8 * noise_hz + 1e-9)
-    return int(min(_LONGEST_SUPPORT_US, wanted_us)) >> _TICK_BITS
+def _support_ticks(noise_hz: float, config: Record) -> int:
+    wanted_us = -math.log(1 - config.noise_passed) * 1e6 / (8 * noise_hz + 1e-9)
+    return int(min(config.longest_support_us, wanted_us)) >> _TICK_BITS
 
 
 @kernel
@@ -98,14 +100,17 @@ def _filter(
     region_of_y: np.ndarray,
     region_counts: np.ndarray,
     states: np.ndarray,
+    config: Record,
 ) -> int:
+    pause, hot_after = config.pause_us >> _TICK_BITS, config.hot_after_us >> _TICK_BITS
+    measure_every_us = config.measure_noise_every_us
     state = states[0]
     if not state.started and len(events):
         state.started = True
         state.origin = events[0].t - _CLOCK_START_US
         state.measured = events[0].t
     region_area = len(region_of_x) * len(region_of_y) / len(region_counts)
-    support = _support_ticks(state.noise_hz)
+    support = _support_ticks(state.noise_hz, config)
     address = int64(pixels.ctypes.data)
     count = 0
     for index in range(len(events)):
@@ -114,10 +119,10 @@ def _filter(
         soon = events[np.uint64(min(index + LOOK_AHEAD, len(events) - 1))]
         for column in range(3):
             prefetch(address + 4 * (rows[soon.y + 1] + (soon.x + column) * _BAND))
-        if event.t - state.measured >= _MEASURE_EVERY_US:
+        if event.t - state.measured >= measure_every_us:
             seconds = (event.t - state.measured) * 1e-6
             state.noise_hz = _quiet_count(region_counts) / (region_area * seconds)
-            support = _support_ticks(state.noise_hz)
+            support = _support_ticks(state.noise_hz, config)
             state.measured = event.t
             region_counts[:] = 0
 
@@ -125,10 +130,10 @@ def _filter(
         above, level, below = rows[event.y], rows[event.y + 1], rows[event.y + 2]
         own = np.uint64(level + (event.x + 1) * _BAND)
         busy = pixels[own] & _BUSY_MASK
-        gap = now + _LONG_AGO * (busy > _HOT_AFTER) - (pixels[own] >> _BUSY_BITS) & _TICK_MASK
-        busy = min(max(busy + min(gap, 3 * _PAUSE - 2 * gap), 0), _BUSY_CAP)
-        pixels[own] = (now + _LONG_AGO * (busy > _HOT_AFTER)) << _BUSY_BITS | busy
-        if busy > _HOT_AFTER:
+        gap = now + _LONG_AGO * (busy > hot_after) - (pixels[own] >> _BUSY_BITS) & _TICK_MASK
+        busy = min(max(busy + min(gap, 3 * pause - 2 * gap), 0), _BUSY_CAP)
+        pixels[own] = (now + _LONG_AGO * (busy > hot_after)) << _BUSY_BITS | busy
+        if busy > hot_after:
             continue
 
         region_counts[region_of_y[event.y] + region_of_x[event.x]] += 1

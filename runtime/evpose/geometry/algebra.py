@@ -1,4 +1,4 @@
-"""Sums on 3-vectors and symmetric 3×3 matrices as tuples, which compiled code keeps in registers.
+"""Sums on 3-vectors and 3×3 matrices as tuples, which compiled code keeps in registers.
 
 Numba's own linear algebra needs SciPy, which the runtime does without.
 """
@@ -10,13 +10,20 @@ import numpy as np
 from evpose._util.jit import kernel
 
 Vector = tuple[float, float, float]
-#: The rows of a symmetric matrix.
+#: A matrix's rows.
 Matrix = tuple[Vector, Vector, Vector]
+
+ORIGIN: Vector = (0.0, 0.0, 0.0)
 
 
 @kernel
 def load(values: np.ndarray) -> Vector:
     return values[0], values[1], values[2]
+
+
+@kernel
+def load_matrix(rows: np.ndarray) -> Matrix:
+    return load(rows[0]), load(rows[1]), load(rows[2])
 
 
 @kernel
@@ -46,8 +53,13 @@ def cross(a: Vector, b: Vector) -> Vector:
 
 
 @kernel
+def norm(a: Vector) -> float:
+    return math.sqrt(dot(a, a))
+
+
+@kernel
 def unit(a: Vector) -> Vector:
-    return scaled(a, 1 / math.sqrt(dot(a, a)))
+    return scaled(a, 1 / norm(a))
 
 
 @kernel
@@ -56,12 +68,14 @@ def times(m: Matrix, a: Vector) -> Vector:
 
 
 @kernel
-def matrix_sum(m: Matrix, n: Matrix) -> Matrix:
-    return plus(m[0], n[0], 1.0), plus(m[1], n[1], 1.0), plus(m[2], n[2], 1.0)
+def matrix_sum(m: Matrix, n: Matrix, factor: float) -> Matrix:
+    """m + factor·n"""
+    return plus(m[0], n[0], factor), plus(m[1], n[1], factor), plus(m[2], n[2], factor)
 
 
 @kernel
 def inverse(m: Matrix) -> Matrix:
+    """Of a symmetric matrix."""
     first = cross(m[1], m[2])
     factor = 1 / dot(m[0], first)
     return (

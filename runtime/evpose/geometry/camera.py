@@ -10,6 +10,9 @@ import numpy as np
 from evpose._util.jit import Record, kernel
 from evpose.errors import EventError, RigError
 from evpose.events import Size, check_size
+from evpose.geometry.algebra import Vector, load, load_matrix, plus, scaled, store, times
+
+MAX_CAMERAS = 8
 
 _USUAL_DISTANCE_M = 3.5
 _COEFFICIENT_COUNTS = {"radtan": (0, 4, 5, 8), "fisheye": (4,)}
@@ -160,6 +163,12 @@ class Camera:
         return rays
 
 
+def canonical_order(cameras: Sequence[Camera]) -> list[int]:
+    """The cameras' numbers, in an order that depends only on where they stand and look."""
+    places = [(*camera.centre, *camera.world_to_camera.flat) for camera in cameras]
+    return sorted(range(len(cameras)), key=places.__getitem__)
+
+
 def meeting_point(cameras: Sequence[Camera]) -> np.ndarray:
     """Where the cameras look, or a usual distance ahead if they look the same way."""
     information, total = np.zeros((3, 3)), np.zeros(3)
@@ -213,29 +222,44 @@ def _undistort(optics: Record, seen_x: float, seen_y: float) -> tuple[float, flo
 
 
 @kernel
+def pixel_of(optics: Record, offset: Vector) -> tuple[float, float]:
+    """The raw pixel of what lies at `offset` from the camera, or NaN behind it."""
+    matrix, (x, y, z) = optics.matrix, times(load_matrix(optics.rotation), offset)
+    u, v = _distort(optics, x / z, y / z) if z > 1e-6 else (np.nan, np.nan)
+    return matrix[0, 0] * u + matrix[0, 1] * v + matrix[0, 2], matrix[1, 1] * v + matrix[1, 2]
+
+
+@kernel
+def ray_through(optics: Record, x_px: float, y_px: float) -> Vector:
+    """The unit direction, in the world, along which a raw pixel looks."""
+    matrix, (right, down, forward) = optics.matrix, load_matrix(optics.rotation)
+    v = (y_px - matrix[1, 2]) / matrix[1, 1]
+    x, y = _undistort(optics, (x_px - matrix[0, 2] - matrix[0, 1] * v) / matrix[0, 0], v)
+    return scaled(plus(plus(forward, right, x), down, y), 1 / math.sqrt(x * x + y * y + 1))
+
+
+@kernel
 def project_points(optics: Record, xyz: np.ndarray, pixels: np.ndarray) -> None:
-    matrix, rotation, centre = optics.matrix, optics.rotation, optics.centre
     for index in range(len(xyz)):
-        x = y = z = 0.0
-        for axis in range(3):
-            offset = xyz[index, axis] - centre[axis]
-            x += rotation[0, axis] * offset
-            y += rotation[1, axis] * offset
-            z += rotation[2, axis] * offset
-        u, v = _distort(optics, x / z, y / z) if z > 1e-6 else (np.nan, np.nan)
-        pixels[index, 0] = matrix[0, 0] * u + matrix[0, 1] * v + matrix[0, 2]
-        pixels[index, 1] = matrix[1, 1] * v + matrix[1, 2]
+        offset = plus(load(xyz[index]), load(optics.centre), -1.0)
+        pixels[index, 0], pixels[index, 1] = pixel_of(optics, offset)
 
 
 @kernel
 def cast_rays(optics: Record, pixels: np.ndarray, rays: np.ndarray) -> None:
-    """Fill `rays` with the unit directions, in the world, along which raw pixels look."""
-    matrix, rotation = optics.matrix, optics.rotation
     for index in range(len(pixels)):
-        v = (pixels[index, 1] - matrix[1, 2]) / matrix[1, 1]
-        u = (pixels[index, 0] - matrix[0, 2] - matrix[0, 1] * v) / matrix[0, 0]
-        x, y = _undistort(optics, u, v)
-        length = math.sqrt(x * x + y * y + 1)
-        for axis in range(3):
-            along = rotation[0, axis] * x + rotation[1, axis] * y + rotation[2, axis]
-            rays[index, axis] = along / length
+        store(ray_through(optics, pixels[index, 0], pixels[index, 1]), rays[index])
+
+
+@kernel
+def upright_turn(optics: Record, down: np.ndarray, x: float, y: float) -> float:
+    """How far clockwise a box round a pixel must turn for the world's `down` to run down it."""
+    ray = ray_through(optics, x, y)
+    lower_x, lower_y = pixel_of(optics, plus(ray, load(down), 1e-3))
+    here_x, here_y = pixel_of(optics, ray)
+    return math.atan2(here_x - lower_x, lower_y - here_y)
+
+
+@kernel
+def on_sensor(optics: Record, x: float, y: float) -> bool:
+    return bool(0 <= x < optics.sides[0] and 0 <= y < optics.sides[1])

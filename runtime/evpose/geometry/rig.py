@@ -12,7 +12,7 @@ import yaml
 from evpose._util.files import PathLike, replacing
 from evpose.errors import RigError
 from evpose.events import Size
-from evpose.geometry.camera import Camera
+from evpose.geometry.camera import MAX_CAMERAS, Camera
 from evpose.geometry.rigfiles import (
     Calibration,
     Hints,
@@ -23,8 +23,6 @@ from evpose.geometry.rigfiles import (
 from evpose.geometry.rigfiles.formats import FORMAT_VERSION
 from evpose.geometry.triangulation import triangulate
 from evpose.geometry.vertical import Up, parse_up, usual_up
-
-MAX_CAMERAS = 8
 
 _log = logging.getLogger(__name__)
 

@@ -12,6 +12,8 @@ Up = str | Sequence[float] | np.ndarray
 
 _AXES = dict(zip("xyz", np.eye(3), strict=True))
 _AXES |= {f"{sign}{name}": float(f"{sign}1") * _AXES[name] + 0.0 for sign in "+-" for name in "xyz"}
+_STEEPEST_SINE = 0.95
+_LEVEL_WEIGHT = 0.02
 
 
 def parse_up(up: Up) -> np.ndarray:
@@ -32,6 +34,59 @@ def usual_up(cameras: Sequence[Camera]) -> np.ndarray:
     """Up by convention: -y where the world has a camera's own axes, and z in any other."""
     optical = any(np.trace(camera.world_to_camera[:3, :3]) > 2.5 for camera in cameras)
     return _AXES["-y" if optical else "z"].copy()
+
+
+def stands_upright(cameras: Sequence[Camera], up: np.ndarray, within: float) -> bool:
+    """Whether the rig itself shows that z is up: all its cameras are upright if it is."""
+    return up[2] == 1 and all(_agrees(c, _own_down(c), up, within) for c in cameras)
+
+
+def first_downs(cameras: Sequence[Camera], up: np.ndarray) -> np.ndarray:
+    """Gravity as each camera is first taken to have it. A camera's own axes say nothing of it."""
+    return np.array([-up if up[2] == 1 else _own_down(camera) for camera in cameras])
+
+
+def roll_of(camera: Camera, direction: np.ndarray, start: np.ndarray) -> float:
+    """The clockwise angle in a camera's image from one direction of the world to another."""
+    end, begin = (complex(*camera.world_to_camera[:2, :3] @ each) for each in (direction, start))
+    return float(np.angle(end * begin.conjugate()))
+
+
+def rolled(camera: Camera, direction: np.ndarray, angle: float) -> np.ndarray:
+    """A direction of the world, turned clockwise in a camera's image."""
+    rotation = camera.world_to_camera[:3, :3]
+    x, y, z = rotation @ direction
+    turned = complex(x, y) * np.exp(1j * angle)
+    return rotation.T @ [turned.real, turned.imag, z]
+
+
+def up_from_downs(
+    cameras: Sequence[Camera], downs: np.ndarray, usual: np.ndarray, within: float
+) -> np.ndarray:
+    """The world's up, from the way that gravity runs in some cameras' images.
+
+    It is an axis of the world if one agrees with all of them `within` an angle, the `usual` first.
+    """
+    pairs = list(zip(cameras, downs, strict=True))
+    forwards = np.array([camera.world_to_camera[2, :3] for camera in cameras])
+    if np.allclose(downs, first_downs(cameras, usual)):
+        return usual
+    # An image tells only the plane that up lies in, so a camera is taken to look roughly level.
+    rights = np.cross(downs, forwards)
+    _, directions = np.linalg.eigh(rights.T @ rights + _LEVEL_WEIGHT * forwards.T @ forwards)
+    free = directions[:, 0] * -np.sign(directions[:, 0] @ downs.sum(axis=0))
+    axes = [usual, *sorted(_AXES.values(), key=lambda axis: -axis @ free)]
+    agreeing = (axis for axis in axes if all(_agrees(c, down, axis, within) for c, down in pairs))
+    return next(agreeing, free)
+
+
+def _own_down(camera: Camera) -> np.ndarray:
+    return camera.world_to_camera[1, :3]
+
+
+def _agrees(camera: Camera, down: np.ndarray, up: np.ndarray, within: float) -> bool:
+    steep = abs(camera.world_to_camera[2, :3] @ up) > _STEEPEST_SINE
+    return not steep and abs(roll_of(camera, -up, down)) < within
 
 
 def z_up_from(up: np.ndarray) -> np.ndarray:

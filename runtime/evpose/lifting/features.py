@@ -1,7 +1,7 @@
-"""What the lifter is told of a view's skeleton, and of how it meets the other view's.
+"""The lifter's features: a view's keypoints, and how their rays meet those of a partner view.
 
-It sees what a camera would see if it were turned to face the person and zoomed to a standard size.
-So it needs to know nothing of the lens, or of where in the view they stand.
+It sees what a camera would see if it were turned to face the person, upright, and zoomed to a
+standard size. So it needs to know nothing of the lens, the mounting, or where the person stands.
 """
 
 import math
@@ -13,10 +13,10 @@ from evpose.geometry.algebra import Vector, cross, dot, load, plus, scaled, stor
 from evpose.geometry.camera import cast_rays
 from evpose.skeleton import JOINT_COUNT, MIRROR, TRUNK
 
-#: A joint's cues, in order. Lengths are multiples of `spread`. A pairing takes the joint or its
-#: mirror in this view, with the joint or its mirror in the other. Without another view, all cues
-#: from the depths on are zero.
-CUES = (
+#: A joint's features. Lengths are multiples of `spread`. A pairing takes the joint or its mirror in
+#: this view, with the joint or its mirror in the partner. Without a partner, all features from the
+#: depths on are zero.
+FEATURES = (
     *("x", "y", "x_velocity", "y_velocity", "log_error", "one", "edge"),
     *("x_to_mirror", "y_to_mirror"),
     *(f"depth_{pairing}" for pairing in range(4)),
@@ -25,29 +25,10 @@ CUES = (
     *("sine", "cosine", "log_size_ratio"),
 )
 LOG_ERROR, EDGE, TO_MIRROR, DEPTHS, MISSES, OTHER = (
-    CUES.index(name)
+    FEATURES.index(name)
     for name in ("log_error", "edge", "x_to_mirror", "depth_0", "miss_0", "other_log_error")
 )
 USUAL_ERROR = 0.1
-
-#: Lengths are multiples of the trunk's distance from the camera, which one view cannot know.
-SHAPE_DTYPE = np.dtype(
-    [
-        ("axes", "f8", (3, 3)),  # right, down and forward of the turned camera, in the world
-        ("spread", "f8"),
-        ("rays", "f8", (JOINT_COUNT, 3)),  # in the world, and reaching one unit forward
-        ("outside", "f8", (JOINT_COUNT,)),  # 1 beyond the sensor's edge
-        # The lifter gives the rest.
-        ("height", "f8"),
-        ("points", "f8", (JOINT_COUNT, 3)),  # from the camera, along the world's axes
-        ("across", "f8", (JOINT_COUNT,)),  # expected errors across and along the line of sight
-        ("along", "f8", (JOINT_COUNT,)),
-        ("swapped", "f8"),  # evidence, in log-odds, that left and right are the wrong way round
-    ]
-)
-
-#: Something that holds, or does not, for each of two views.
-Pair = tuple[bool, bool]
 
 _VELOCITY_S = 0.1
 #: With this sine between the lines of sight, a depth is as much noise as not.
@@ -56,10 +37,12 @@ _DEEPEST = 3.0
 
 
 @kernel
-def describe(joints: np.ndarray, optics: Record, shape: Record, cues: np.ndarray) -> None:
-    """Fill one view's `cues`, and the `axes`, `spread` and `rays` that they refer to."""
+def describe(
+    keypoints: np.ndarray, optics: Record, gravity: np.ndarray, shape: Record, features: np.ndarray
+) -> None:
+    """Fill one view's `features`, and the `axes`, `spread` and `rays` that they refer to."""
     pixels, rays = np.empty((2 * JOINT_COUNT, 2)), np.empty((2 * JOINT_COUNT, 3))
-    for index, joint in enumerate(joints):
+    for index, joint in enumerate(keypoints):
         for axis in range(2):
             pixels[index, axis] = joint.position[axis]
             pixels[JOINT_COUNT + index, axis] = joint.position[axis] + 0.01 * joint.velocity[axis]
@@ -68,7 +51,8 @@ def describe(joints: np.ndarray, optics: Record, shape: Record, cues: np.ndarray
     for index in TRUNK:
         forward = plus(forward, load(rays[index]), 1.0)
     forward = unit(forward)
-    right = unit(cross(load(optics.rotation[1]), forward))
+    # The camera's own down decides only for someone who is straight below it.
+    right = unit(cross(plus(load(gravity), load(optics.rotation[1]), 1e-6), forward))
     down = cross(forward, right)
     for row, direction in enumerate((right, down, forward)):
         store(direction, shape.axes[row])
@@ -82,8 +66,8 @@ def describe(joints: np.ndarray, optics: Record, shape: Record, cues: np.ndarray
             squares += (x * x + y * y) / JOINT_COUNT
     spread = shape.spread = math.sqrt(squares)
     spread_px = optics.matrix[1, 1] * spread
-    for index, joint in enumerate(joints):
-        own, margin = cues[index], spread_px
+    for index, joint in enumerate(keypoints):
+        own, margin = features[index], spread_px
         own[:] = 0
         for axis in range(2):
             moved = (pixels[JOINT_COUNT + index, axis] - pixels[index, axis]) / spread
@@ -105,28 +89,34 @@ def _meet(ray: Vector, other: Vector, baseline: Vector) -> tuple[float, float]:
 
 @kernel
 def relate(
-    shape: Record, other: Record, baseline: Vector, cues: np.ndarray, other_cues: np.ndarray
+    shape: Record,
+    partner: Record,
+    baseline: Vector,
+    features: np.ndarray,
+    partner_features: np.ndarray,
 ) -> None:
-    """Add to a view's `cues` what the other says. `baseline` leads to the other camera."""
+    """Add to a view's `features` the epipolar ones. `baseline` leads to its partner's camera."""
     right, down, forward = load(shape.axes[0]), load(shape.axes[1]), load(shape.axes[2])
-    ahead = load(other.axes[2])
+    ahead = load(partner.axes[2])
     cosine = dot(ahead, forward)
     worth = (1 - cosine**2) / (1 - cosine**2 + _NARROW_SINE**2)
     downwards = math.copysign(1.0, dot(cross(baseline, ahead), down))
     middle, _ = _meet(forward, ahead, baseline)
     # The person's size in metres is the same from both cameras, unless one is mistaken.
     to_other = plus(forward, baseline, -middle)
-    size_ratio = math.sqrt(dot(to_other, to_other)) * other.spread / shape.spread
+    size_ratio = math.sqrt(dot(to_other, to_other)) * partner.spread / shape.spread
     for joint in range(JOINT_COUNT):
-        own, mirror = cues[joint], MIRROR[joint]
+        own, mirror = features[joint], MIRROR[joint]
         for pairing, second in enumerate((joint, mirror)):
-            nearness, miss = _meet(load(shape.rays[joint]), load(other.rays[second]), baseline)
+            nearness, miss = _meet(load(shape.rays[joint]), load(partner.rays[second]), baseline)
             depth = (middle / max(nearness, 1e-3) - 1) / shape.spread
             depth = worth * min(max(depth, -_DEEPEST), _DEEPEST)
             miss = downwards * miss / shape.spread / USUAL_ERROR
-            own[DEPTHS + pairing] = cues[mirror, DEPTHS + 3 - pairing] = depth
-            own[MISSES + pairing] = cues[mirror, MISSES + 3 - pairing] = miss / (1 + abs(miss) / 4)
-            own[OTHER + pairing] = other_cues[second, LOG_ERROR]
-        own[OTHER + 2] = other_cues[joint, EDGE]
+            own[DEPTHS + pairing] = features[mirror, DEPTHS + 3 - pairing] = depth
+            own[MISSES + pairing] = features[mirror, MISSES + 3 - pairing] = miss / (
+                1 + abs(miss) / 4
+            )
+            own[OTHER + pairing] = partner_features[second, LOG_ERROR]
+        own[OTHER + 2] = partner_features[joint, EDGE]
         own[OTHER + 3], own[OTHER + 4] = dot(ahead, right), cosine
         own[OTHER + 5] = 2 * math.tanh(2 * math.log(size_ratio + 1e-6))

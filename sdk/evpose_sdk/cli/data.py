@@ -151,8 +151,7 @@ def tracks(
     library = MotionLibrary.load(motion) if motion else None
     tried = (
         record_track(
-            engines.detector,
-            engines.detectors_for(1)[0],
+            engines,
             library,
             np.random.default_rng([seed, number]),
         )

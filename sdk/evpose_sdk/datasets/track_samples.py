@@ -1,4 +1,4 @@
-"""Cuts tracks into the causal lifter's samples, through the runtime's own cues."""
+"""Cuts tracks into the causal lifter's samples, through the runtime's own features."""
 
 from dataclasses import replace
 
@@ -9,8 +9,9 @@ from scipy.spatial.transform import Rotation
 from evpose._util.jit import Record, kernel
 from evpose.geometry.algebra import dot, load, plus
 from evpose.geometry.camera import Camera
-from evpose.lifting import features as cues
-from evpose.lifting import lifter as lift
+from evpose.lifting import features
+from evpose.lifting.lifter import USUAL_HEIGHT
+from evpose.scene import SHAPE
 from evpose.skeleton import JOINT_COUNT, MIRROR, TRUNK, stature
 from evpose_sdk.datasets.tracks import Track
 from evpose_sdk.models.lifters import STEP_MS, STRIDE
@@ -21,16 +22,18 @@ FRAMES = 81
 #: Every third frame is labelled. `height` is NaN where there is nothing to learn.
 SAMPLE_DTYPE = np.dtype(
     [
-        ("input", "f4", (FRAMES, JOINT_COUNT, len(cues.CUES))),
+        ("input", "f4", (FRAMES, JOINT_COUNT, len(features.FEATURES))),
         ("joints", "f4", (FRAMES // STRIDE, JOINT_COUNT, 3)),
         ("height", "f4", (FRAMES // STRIDE,)),
         ("swapped", "f4", (FRAMES // STRIDE,)),
     ]
 )
 
-_MIRRORED_CUES = np.array(
-    [-1 if cue in ("x", "x_velocity", "x_to_mirror", "sine") else 1 for cue in cues.CUES], "f4"
+_MIRRORED_FEATURES = np.array(
+    [-1 if name in ("x", "x_velocity", "x_to_mirror", "sine") else 1 for name in features.FEATURES],
+    "f4",
 )
+_GRAVITY = np.array([0.0, 0.0, -1.0])
 _NEAREST_M = 0.3
 #: In spreads. Beyond it, someone else is being followed.
 _WORST_TRUNK_MISS = 3.0
@@ -67,13 +70,13 @@ def cut_sequence(track: Track, views: list[int], start: int, rng: Random | None)
     sample = np.zeros(1, SAMPLE_DTYPE)
     sample["height"] = np.nan
     optics = np.concatenate([camera.optics for camera in cameras])
-    shapes = np.zeros(2, cues.SHAPE_DTYPE)
+    shapes = np.zeros(2, SHAPE)
     _label(joints, xyz, stature(track.xyz[::10]), optics, shapes, blank, sample[0])
     return mirrored(sample) if rng and rng.random() < 0.5 else sample
 
 
 def mirrored(sample: np.ndarray) -> np.ndarray:
-    sample["input"] = sample["input"][:, :, MIRROR] * _MIRRORED_CUES
+    sample["input"] = sample["input"][:, :, MIRROR] * _MIRRORED_FEATURES
     sample["joints"] = sample["joints"][:, :, MIRROR] * [-1, 1, 1]
     return sample
 
@@ -143,14 +146,14 @@ def _label(
 ) -> None:
     """Fill in the lifter's inputs after `blank` frames, and the outputs that would be true."""
     shape, local = shapes[0], np.empty((JOINT_COUNT, 3))
-    other_cues, centre = np.empty_like(sample.input[0]), load(optics[0].centre)
+    other_features, centre = np.empty_like(sample.input[0]), load(optics[0].centre)
     for frame in range(len(joints)):
         own = sample.input[blank + frame]
-        cues.describe(joints[frame, 0], optics[0], shape, own)
+        features.describe(joints[frame, 0], optics[0], _GRAVITY, shape, own)
         if len(optics) == 2 and joints[frame, 1]["error"].min() > 0:
-            cues.describe(joints[frame, 1], optics[1], shapes[1], other_cues)
-            cues.relate(
-                shape, shapes[1], plus(load(optics[1].centre), centre, -1.0), own, other_cues
+            features.describe(joints[frame, 1], optics[1], _GRAVITY, shapes[1], other_features)
+            features.relate(
+                shape, shapes[1], plus(load(optics[1].centre), centre, -1.0), own, other_features
             )
         label, phase = divmod(blank + frame, STRIDE)
         if phase != STRIDE - 1:
@@ -162,9 +165,9 @@ def _label(
         distance, seen = local[TRUNK, 2].mean(), local[:, :2] / local[:, 2:] / shape.spread
         if local[:, 2].min() < _NEAREST_M or np.abs(seen[TRUNK]).mean() > _WORST_TRUNK_MISS:
             continue
-        sample.joints[label][:, :2] = (seen - own[:, :2]) / cues.USUAL_ERROR
+        sample.joints[label][:, :2] = (seen - own[:, :2]) / features.USUAL_ERROR
         sample.joints[label][:, 2] = (local[:, 2] / distance - 1) / shape.spread
-        sample.height[label] = np.log(height / distance / shape.spread / lift.USUAL_HEIGHT)
+        sample.height[label] = np.log(height / distance / shape.spread / USUAL_HEIGHT)
         # Where left and right come close, the label is unsure too.
         preference = np.abs(seen - own[:, :2]).sum() - np.abs(seen[MIRROR] - own[:, :2]).sum()
         sample.swapped[label] = 1 / (1 + np.exp(-2 * preference))

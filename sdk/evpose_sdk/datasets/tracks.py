@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from evpose._util.files import PathLike, read_npz, replacing
-from evpose.detection.views import Step, Views
 from evpose.geometry.camera import Camera
-from evpose.model.engines import Engine
-from evpose.model.spec import InputSpec
+from evpose.geometry.rig import Rig
+from evpose.model.engines import Engines
+from evpose.scene import ENDED
 from evpose.skeleton import JOINT_COUNT
+from evpose.tracker import Tracker
 from evpose_sdk.models.lifters import STEP_MS
 from evpose_sdk.sim.mocap import MotionLibrary
 from evpose_sdk.sim.scene import LABEL_PERIOD_US
@@ -38,9 +39,7 @@ class Track:
         return self.sightings["error"][..., 0] > 0
 
 
-def record_track(
-    spec: InputSpec, engine: Engine, library: MotionLibrary | None, rng: Random
-) -> Track | None:
+def record_track(engines: Engines, library: MotionLibrary | None, rng: Random) -> Track | None:
     """Follow someone for a few seconds. None if that did not last long enough to learn from."""
     first = random_camera(rng)
     cameras = (first, *(partner_camera(first, rng) for _ in range(VIEWS - 1)))
@@ -50,19 +49,28 @@ def record_track(
     stride = round(STEP_MS * 1000 / LABEL_PERIOD_US)
     assert take[0].joints_xyz is not None
     times, xyz = take[0].label_t_us[stride::stride], take[0].joints_xyz[stride::stride]
-    sightings = [_follow(Views(spec, [one.size], [engine]), one.events, times) for one in take]
+    sightings = [
+        _follow(engines, camera, one.events, times)
+        for camera, one in zip(cameras, take, strict=True)
+    ]
     track = Track(cameras, np.stack(sightings, axis=1), xyz)
     return track if track.followed.sum(axis=0).max() >= _LEAST_FRAMES else None
 
 
-def _follow(views: Views, events: np.ndarray, times: np.ndarray) -> np.ndarray:
-    packets = np.split(events, np.searchsorted(events["t"], times))
-    sightings = np.zeros((len(times), JOINT_COUNT), SIGHTING_DTYPE)
+def _follow(engines: Engines, camera: Camera, events: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The keypoints of the person whom one camera, by itself, has tracked longest."""
+    tracker = Tracker(Rig([camera], "z"), engines, rate_hz=1000 / STEP_MS)
+    packets, scene = np.split(events, np.searchsorted(events["t"], times)), tracker.scene
+    sightings, person = np.zeros((len(times), JOINT_COUNT), SIGHTING_DTYPE), None
     for frame, t_us in enumerate(times.tolist()):
-        views.take(Step([packets[frame]], t_us, STEP_MS / 1000, STEP_MS / 1000))
-        if views.followers[0].following:
-            views.followers[0].settle_sides(0.0, STEP_MS / 1000)
-            sightings[frame] = views.joints[0][["position", "velocity", "error"]]
+        for pose in tracker.push(0, packets[frame], t_us)[-1:]:
+            # A frame is left empty between two people, so that no sample holds both.
+            if pose.id and person in (None, pose.id) and np.isfinite(tracker.keypoints).all():
+                (row,) = np.flatnonzero(
+                    (scene.tracks["id"] == pose.id) & (scene.tracks["stage"] != ENDED)
+                )
+                sightings[frame] = scene.keypoints[row, 0][["position", "velocity", "error"]]
+            person = pose.id
     return sightings
 
 

@@ -117,7 +117,7 @@ def _by_tracker(engines: Engines, views: Sequence[LabelledRecording], rig: Rig |
 
 
 def _by_window(engines: Engines, views: Sequence[LabelledRecording], rig: Rig | None) -> Found:
-    spec, engine, found = engines.detector, engines.detectors_for(1)[0], []
+    spec, engine, found = engines.detector, engines.detectors(1)[0], []
     for view in views:
         times = view.label_t_us
         labels = np.arange(len(times)) if view.framed else scored_labels(times)

@@ -24,6 +24,7 @@ class TorchEngines(Engines):
         super().__init__(Bundle.load(DEFAULT_MODEL), "cpu", 1)
         self._model = model.to("cuda" if torch.cuda.is_available() else "cpu")
         self.detector, self.backend = model.spec, "torch"
+        self._engine = TorchEngine(self._model, 1)
 
     def detectors(self, count: int) -> list[Engine]:
-        return [TorchEngine(self._model, 1) for _ in range(count)]
+        return [self._engine]

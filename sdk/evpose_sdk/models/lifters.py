@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from evpose.errors import ModelError
-from evpose.lifting import features as cues
-from evpose.lifting import lifter as lift
+from evpose.lifting.features import FEATURES, MISSES, TO_MIRROR, USUAL_ERROR
+from evpose.lifting.lifter import USUAL_HEIGHT
 from evpose.model.spec import LIFTER_OUTPUTS, LifterSpec
 from evpose.skeleton import BONES, JOINT_COUNT
 from evpose_sdk.models.base import Batch, Model
@@ -19,7 +19,7 @@ from evpose_sdk.models.stunet import Skeleton, STUNet, TemporalNet
 #: last of every so many.
 STEP_MS, STRIDE = 20.0, 3
 
-_GATES = cues.MISSES - cues.TO_MIRROR
+_GATES = MISSES - TO_MIRROR
 #: Misses of more than so many usual errors count for less and less.
 _HOPELESS = 8.0
 #: The log-odds that a sample has its sides swapped. The votes leave this out: they are evidence.
@@ -97,7 +97,7 @@ class CausalLifter(Model):
     ) -> None:
         super().__init__()
         self.stereo = stereo
-        features = cues.CUES if stereo else cues.CUES[: cues.CUES.index("edge")]
+        features = FEATURES if stereo else FEATURES[: FEATURES.index("edge")]
         outputs = LIFTER_OUTPUTS if stereo else LIFTER_OUTPUTS[:-1]
         self.inputs = len(features)
         channels = (self.inputs, len(outputs) + _GATES * stereo)
@@ -113,9 +113,9 @@ class CausalLifter(Model):
             features,
             outputs,
         )
-        # The output that each of the gated cues is added to: x, y, and four times depth.
+        # The output that each of the gated features is added to: x, y, and four times depth.
         leads = torch.eye(len(LIFTER_OUTPUTS))[[0, 1, 2, 2, 2, 2]]
-        leads[:2] /= cues.USUAL_ERROR
+        leads[:2] /= USUAL_ERROR
         self.register_buffer("leads", leads, persistent=False)
 
     def output_layers(self) -> list[nn.Module]:
@@ -129,7 +129,7 @@ class CausalLifter(Model):
         if not self.stereo:
             return outputs
         direct, gates = outputs.float().split([len(LIFTER_OUTPUTS), _GATES], -1)
-        chosen = (gates - 2).sigmoid() * poses[..., cues.TO_MIRROR : cues.MISSES]
+        chosen = (gates - 2).sigmoid() * poses[..., TO_MIRROR:MISSES]
         return direct + chosen @ self.leads
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
@@ -152,7 +152,7 @@ class CausalLifter(Model):
     def errors(self, samples: np.ndarray) -> np.ndarray:
         batch = {name: torch.from_numpy(samples[name].copy()) for name in ("joints", "height")}
         across, along, _ = _misses(torch.from_numpy(self.infer(samples["input"])[0]), batch)
-        millimetres = 1750 * cues.USUAL_ERROR / lift.USUAL_HEIGHT / batch["height"].exp()
+        millimetres = 1750 * USUAL_ERROR / USUAL_HEIGHT / batch["height"].exp()
         return (torch.hypot(across, along) * millimetres[..., None]).numpy()
 
 
@@ -161,7 +161,7 @@ def _misses(lifted: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     misses = lifted[..., :3] - batch["joints"]
     height = lifted[..., 5].mean(-1) - batch["height"].nan_to_num()
     across = (misses[..., :2].square().sum(-1) + 1e-6).sqrt()
-    return across, misses[..., 2].abs() / cues.USUAL_ERROR, height.abs()
+    return across, misses[..., 2].abs() / USUAL_ERROR, height.abs()
 
 
 class LifterStep(nn.Module):

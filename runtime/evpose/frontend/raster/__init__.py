@@ -16,8 +16,12 @@ class Raster(Protocol):
     def add(self, events: np.ndarray) -> None:
         """Take denoised events, in order of time."""
 
-    def draw(self, t_us: int, box: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """Fill `out` with the input for the instant `t_us`, and return the box that it shows."""
+    def draw(self, t_us: int, box: np.ndarray, out: np.ndarray, turn: float = 0.0) -> np.ndarray:
+        """Fill `out` with the input for the instant `t_us`, and return the box that it shows.
+
+        The box is turned clockwise about its middle by `turn` radians. A point cloud always shows
+        the whole view, unturned. Several threads may draw surfaces at once.
+        """
 
 
 def make_raster(spec: InputSpec, size: Size) -> Raster:

@@ -47,7 +47,7 @@ class PointRaster:
         )
         return points[: bounds[-1]], bounds
 
-    def draw(self, t_us: int, box: np.ndarray, out: np.ndarray) -> np.ndarray:
+    def draw(self, t_us: int, box: np.ndarray, out: np.ndarray, turn: float = 0.0) -> np.ndarray:
         _fill_quotas(*self.cloud(), self._weight, out)
         if self._spec.farthest:
             _put_farthest_first(out.reshape(-1, out.shape[-1]), self._spec.farthest)

@@ -11,8 +11,6 @@ from evpose.model.spec import SurfaceSpec
 
 # Larger sensors are binned down to about this many cells on their shorter side.
 _CELLS = 280
-# An empty pixel is drawn above zero, so that the detector can tell it from the sensor's outside.
-EMPTY_LEVEL = 16
 # A cell is one of `add_blend`'s quads.
 _CHANNELS = 4
 _USUAL_FADE_US = 100_000
@@ -22,13 +20,54 @@ _F, _U = np.float32, np.uint64
 class SurfaceRaster:
     def __init__(self, spec: SurfaceSpec, size: Size) -> None:
         self._counts = FadingCounts(size, max(1, round(min(size) / _CELLS)), spec.fade_ms)
+        self._empty_level = spec.empty_level
 
     def add(self, events: np.ndarray) -> None:
         self._counts.add(events)
 
-    def draw(self, t_us: int, box: np.ndarray, out: np.ndarray) -> np.ndarray:
+    def draw(self, t_us: int, box: np.ndarray, out: np.ndarray, turn: float = 0.0) -> np.ndarray:
         counts = self._counts
-        return _draw(counts.sums, counts.cell, counts.rates, counts.epoch, t_us, box, out)
+        surfaces = counts.sums, counts.cell, counts.rates, counts.epoch
+        return _draw_turned(*surfaces, t_us, self._empty_level, box, turn, out)
+
+
+@fast_kernel
+def _draw_turned(
+    sums: np.ndarray,
+    cell: int,
+    rates: np.ndarray,
+    epoch: np.ndarray,
+    t_us: int,
+    empty_level: int,
+    square: np.ndarray,
+    turn: float,
+    out: np.ndarray,
+) -> np.ndarray:
+    """Draw what holds the turned crop, at the crop's scale, and pick the nearest pixels from it.
+
+    Interpolating a second time would blur single events into something that no sensor gives.
+    """
+    rows, columns, _ = out.shape
+    middle_x, middle_y = square[0] + square[2] / 2, square[1] + square[3] / 2
+    step, cos, sin = square[3] / rows, math.cos(turn), math.sin(turn)
+    across = math.copysign(step, square[2])
+    box = np.array([middle_x - across * columns / 2, square[1], across * columns, square[3]])
+    if turn == 0:
+        _draw(sums, cell, rates, epoch, t_us, empty_level, box[0], box[1], across, out)
+        return box
+    wide = 2 * math.ceil((abs(cos) * columns + abs(sin) * rows) / 2 - 1e-6)
+    tall = 2 * math.ceil((abs(sin) * columns + abs(cos) * rows) / 2 - 1e-6)
+    level = np.empty((tall, wide, _CHANNELS), np.uint8)
+    left, top = middle_x - step * wide / 2, middle_y - step * tall / 2
+    _draw(sums, cell, rates, epoch, t_us, empty_level, left, top, step, level)
+    source, target = level.reshape(-1).view(np.uint32), out.reshape(-1).view(np.uint32)
+    for row in range(rows):
+        down = row + 0.5 - rows / 2
+        for column in range(columns):
+            right = (column + 0.5 - columns / 2) * (across / step)
+            x, y = wide / 2 + cos * right - sin * down, tall / 2 + sin * right + cos * down
+            target[_U(row * columns + column)] = source[_U(int(y) * wide + int(x))]
+    return box
 
 
 @fast_kernel
@@ -54,17 +93,18 @@ def _draw(
     rates: np.ndarray,
     epoch: np.ndarray,
     t_us: int,
-    square: np.ndarray,
+    empty_level: int,
+    left_px: float,
+    top_px: float,
+    across_px: float,
     out: np.ndarray,
-) -> np.ndarray:
+) -> None:
+    """Area resampling. `across_px` is the width of one of `out`'s pixels, negative to mirror."""
     height, width, _ = sums.shape
     rows, columns, _ = out.shape
-    box = square.copy()
-    box[2] *= columns / rows
-    box[0] += (square[2] - box[2]) / 2
-    left, top, step = box[0] / cell, box[1] / cell, box[3] / cell / rows
+    left, top, across = left_px / cell, top_px / cell, across_px / cell
+    step = abs(across)
     above, row_weights = _taps(top, step, height, rows)
-    across = math.copysign(step, box[2])
     beside, column_weights = _taps(left, across, width, columns)
     groups, length = len(column_weights), columns * _CHANNELS
     first, end = min(beside[0], beside[-1]), max(beside[0], beside[-1]) + 4 * groups
@@ -102,6 +142,5 @@ def _draw(
         inside = _F(0 <= top + (row + 0.5) * step < height)
         for index in range(length):
             root, counts[index] = np.sqrt(counts[index]), 0
-            shade = _F(255 - EMPTY_LEVEL) * root / (root + _F(1)) + _F(EMPTY_LEVEL + 0.5)
+            shade = _F(255 - empty_level) * root / (root + _F(1)) + _F(empty_level + 0.5)
             levels[row, index] = np.int32(min(shade, inside * ceiling[index]))
-    return box

@@ -4,7 +4,6 @@ import logging
 from typing import Literal, get_args
 
 from evpose._util.compiler import config
-from evpose._util.workers import Helper, Together, in_turn
 from evpose.errors import ModelError
 from evpose.model.bundle import Bundle
 from evpose.model.engines.base import Engine
@@ -95,19 +94,12 @@ class Engines:
             self._detectors[count] = _open_on_cpu(content, threads, graph.split, count)
         return self._detectors[count]
 
-    def detectors_for(self, views: int) -> list[Engine]:
-        return self.detectors(views)
-
     def lifter_for(self, views: int) -> Engine:
         """It runs on the CPU, where it takes less time than a trip to the GPU would."""
         if views not in self._lifters:
             graph = self._bundle.graph_for("lifter", "cpu", views)
             self._lifters[views] = open_engine(self._bundle.read(graph), "cpu", 1)
         return self._lifters[views]
-
-    def together(self, views: int) -> Together:
-        """How two views' work is done."""
-        return Helper() if min(views, self.threads) > 1 else in_turn
 
     def _choose(self, backend: Backend) -> tuple[str, Engine | None]:
         """The back end's name, and its engine if it is a GPU's."""

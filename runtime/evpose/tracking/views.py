@@ -1,0 +1,140 @@
+"""The life of one `VIEW_ESTIMATE`: it starts from a detection, takes in more, and is dropped."""
+
+import math
+
+import numpy as np
+
+from evpose._util.jit import Record, fast_kernel
+from evpose.geometry.silhouette import square_round, trunk_middle
+from evpose.scene import NOBODY, SEEN
+from evpose.skeleton import JOINT_COUNT, MIRROR
+from evpose.tracking import kalman
+
+_RIGHT_SHOULDER, _LEFT_SHOULDER = 1, 2
+
+
+@fast_kernel
+def is_moving(view: Record, config: Record) -> bool:
+    return bool(view.active and view.still_s < config.views.still_after_s)
+
+
+@fast_kernel
+def is_walking(view: Record, config: Record) -> bool:
+    return bool(view.standing_s < config.views.traces_last_s)
+
+
+@fast_kernel
+def at_edge(view: Record, optics: Record, margin: float) -> bool:
+    """Whether the trunk is within `margin` sides of the sensor's edge, or beyond it."""
+    x, y = trunk_middle(view.expected)
+    return bool(min(x, y, optics.sides[0] - x, optics.sides[1] - y) < margin * view.side)
+
+
+@fast_kernel
+def expect_keypoints(view: Record, keypoints: np.ndarray) -> None:
+    for joint in range(JOINT_COUNT):
+        for axis in range(2):
+            view.expected[joint, axis] = keypoints[joint].position[axis]
+    view.side = square_round(view.expected, view.turn)[2]
+
+
+@fast_kernel
+def mirror(detection: Record) -> None:
+    """Exchange a detection's left and right."""
+    pixels, errors = detection.pixels, detection.errors
+    for joint in range(JOINT_COUNT):
+        other = MIRROR[joint]
+        if other > joint:
+            errors[joint], errors[other] = errors[other], errors[joint]
+            for axis in range(2):
+                pixels[joint, axis], pixels[other, axis] = pixels[other, axis], pixels[joint, axis]
+    detection.swapped = -detection.swapped
+
+
+@fast_kernel
+def start_view(
+    view: Record, keypoints: np.ndarray, detection: Record, serial: int, config: Record
+) -> None:
+    view.active, view.settled, view.used, view.serial = True, False, False, serial
+    view.settled_s = view.still_s = view.standing_s = view.doubt_s = view.twin_s = 0
+    view.misfit = view.swapped = view.detections = 0
+    view.dark, view.witness = False, NOBODY
+    for joint in range(JOINT_COUNT):
+        view.drift_m[joint] = 0
+    restart_view(view, keypoints, detection, config)
+
+
+@fast_kernel
+def restart_view(view: Record, keypoints: np.ndarray, detection: Record, config: Record) -> None:
+    """Until a view has settled, each detection is better framed than the last, and replaces it."""
+    kalman.start(keypoints, detection.pixels, detection.errors)
+    view.outcome, view.presence, view.turn = SEEN, detection.presence, detection.turn
+    expect_keypoints(view, keypoints)
+    view.quality = _quality(detection, view.side, config)
+
+
+@fast_kernel
+def _quality(detection: Record, side: float, config: Record) -> float:
+    """The detector finds presence in a lone limb too, but is then unsure of the joints."""
+    error = 0.0
+    for joint in range(JOINT_COUNT):
+        error += detection.errors[joint] / (JOINT_COUNT * side)
+    return min(detection.presence, config.best_presence) - config.error_charge * error
+
+
+@fast_kernel
+def drop_view(view: Record, wait_s: float) -> None:
+    view.active = view.settled = view.used = False
+    view.wait_s = wait_s
+
+
+@fast_kernel
+def correct_view(
+    view: Record, keypoints: np.ndarray, detection: Record, step_s: float, config: Record
+) -> None:
+    """Take in a detection, whichever way round its left and right fit the view's."""
+    quality = _quality(detection, view.side, config.association)
+    view.quality += (quality - view.quality) * min(step_s / config.association.quality_memory_s, 1)
+    preference = _log_odds_of_mirroring(keypoints, detection)
+    # Where left and right come close, the past says little about which is which.
+    view.swapped = max(view.swapped, -config.sides.kept_s * abs(preference))
+    if preference > 0:
+        mirror(detection)
+    for joint in range(JOINT_COUNT):
+        detection.errors[joint] *= 1 + config.association.hidden_error_gain * view.hidden[joint]
+    kalman.correct(keypoints, detection.pixels, detection.errors, view.side, step_s, config.kalman)
+    view.outcome, view.presence = SEEN, detection.presence
+
+    right, left = detection.pixels[_RIGHT_SHOULDER], detection.pixels[_LEFT_SHOULDER]
+    across = (right[0] - left[0]) * math.cos(view.turn) + (right[1] - left[1]) * math.sin(view.turn)
+    turned_away = math.tanh(across / (config.sides.facing_width * view.side))
+    swapped = detection.swapped + config.sides.facing_log_odds * turned_away
+    view.swapped += (swapped - view.swapped / config.sides.memory_s) * step_s
+    expect_keypoints(view, keypoints)
+
+
+@fast_kernel
+def settle_sides(
+    view: Record, keypoints: np.ndarray, log_odds: float, step_s: float, config: Record
+) -> None:
+    """Weigh more evidence that left and right are the wrong way round, and swap them if due."""
+    view.swapped += log_odds * step_s
+    if view.swapped > config.sides.to_swap:
+        earlier = keypoints.copy()
+        for joint in range(JOINT_COUNT):
+            keypoints[joint] = earlier[MIRROR[joint]]
+        view.swapped, view.swaps = -view.swapped, view.swaps + 1
+        expect_keypoints(view, keypoints)
+
+
+@fast_kernel
+def _log_odds_of_mirroring(keypoints: np.ndarray, detection: Record) -> float:
+    """Under Cauchy errors."""
+    total = 0.0
+    for joint in range(JOINT_COUNT):
+        x, y = keypoints[joint].position[0], keypoints[joint].position[1]
+        for other, sign in ((joint, 1), (MIRROR[joint], -1)):
+            scale = keypoints[joint].error + detection.errors[other]
+            squared = (detection.pixels[other, 0] - x) ** 2 + (detection.pixels[other, 1] - y) ** 2
+            total += sign * math.log(scale + squared / scale)
+    return total
