@@ -42,14 +42,14 @@ def takes_any_batch(session: InferenceSession) -> bool:
 
 
 def open_cuda(graph: bytes, rows: int) -> "BatchedOrtEngine":
+    with redirect_stdout(sys.stderr):  # poses may be going to the standard output
+        onnxruntime.preload_dlls()  # or it does not find the CUDA libraries that pip installed
     if CUDA not in onnxruntime.get_available_providers():
         raise ModelError(
             "This ONNX Runtime has no CUDA support. Replace it: "
             f"{pip_command('uninstall', 'onnxruntime')} && "
             f"{pip_command('install', 'onnxruntime-gpu[cuda,cudnn]')}"
         )
-    with redirect_stdout(sys.stderr):  # poses may be going to the standard output
-        onnxruntime.preload_dlls()  # or it does not find the CUDA libraries that pip installed
     with suppress(ModelError):  # a graph with a node that needs the CPU cannot be captured
         return _warm_on_cuda(open_session(graph, 1, CUDA, enable_cuda_graph=1), rows)
     return _warm_on_cuda(open_session(graph, 1, CUDA), rows)
