@@ -31,13 +31,12 @@ def rows(folder):
         )
         for backend in ("tensorrt", "cuda", "cpu"):
             try:
-                yield (
-                    name,
-                    backend,
-                    reference.compare(Engines(Bundle.load(path), backend, None).detectors(1)[0]),
-                )
+                (engine,) = Engines(Bundle.load(path), backend, None).detectors(1)
             except EvposeError as error:
                 yield name, backend, f"not run: {error}"
+                continue
+            for count in sorted({min(count, len(engine.inputs[0])) for count in (2, 16)}):
+                yield name, f"{backend}, {count} at once", reference.compare(engine, count)
 
 
 def main():

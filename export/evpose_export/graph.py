@@ -15,7 +15,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from onnxscript import opset18, optimizer
 from torch import nn
 
-#: TensorRT 10.13 parses it, and ONNX Runtime has CUDA kernels for all that the models use of it.
+#: The oldest that the exporter writes, and so the best supported. TensorRT 10.13 parses it.
 OPSET = 18
 
 _ANY_SIZE = 2**40
@@ -49,7 +49,7 @@ def trace(
         optimizer.optimize_ir(model, input_size_limit=_ANY_SIZE, output_size_limit=_ANY_SIZE)
     for number, node in enumerate(model.graph):
         node.name = f"{_traced_in(node)}/{node.op_type}_{number}"
-    ClearMetadataAndDocStringPass()(model)  # stack traces, with the paths of this machine
+    ClearMetadataAndDocStringPass()(model)  # stack traces, with the paths of local files
     return ir.to_proto(model)
 
 
