@@ -4,7 +4,9 @@ Their weights are untrained, which makes no difference to their speed.
 """
 
 import tempfile
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -12,6 +14,8 @@ import torch
 
 import evpose
 from benchmarks.common import cnn_s, in_packets, median_s, table
+from evpose.model.bundle import Bundle
+from evpose.model.engines import Engines
 from evpose_export.exporter import export
 from evpose_export.graph import trace
 from evpose_sdk import build_model, save_checkpoint
@@ -22,18 +26,38 @@ from testbed import scenes
 BASELINES = {"pointnet": 0.45, "dgcnn": 7.5, "point-transformer": 13}
 
 
+class CountingEngines(Engines):
+    """Notes in `rois` how many each run of a detector was given."""
+
+    def __init__(self, path):
+        super().__init__(Bundle.load(path), "auto", None)
+        self.rois = []
+
+    def detectors(self, count):
+        return [
+            SimpleNamespace(inputs=engine.inputs, run=partial(self._run, engine))
+            for engine in super().detectors(count)
+        ]
+
+    def _run(self, engine, rows=None):
+        self.rois.append(rows or len(engine.inputs[0]))
+        return engine.run(rows)
+
+
 def tracked_s(bundle, rig, take):
-    tracker, stretches, looks = evpose.Tracker(rig, bundle), iter(in_packets(take)), []
+    engines = CountingEngines(bundle)
+    tracker, stretches, counts = evpose.Tracker(rig, engines), iter(in_packets(take)), []
 
     def next_pose():
+        engines.rois.clear()
         for push in next(stretches):
             tracker.push(*push)
-        looks.append(len(tracker._views._boxes))
+        counts.append(sum(engines.rois))
 
     for _ in range(30):
         next_pose()
     seconds = median_s(next_pose, 30)
-    assert looks[-31:] == [2] * 31, "every pose must run the detector on both views"
+    assert min(counts[-31:]) >= 2, "every pose must run the detector on both views"
     return seconds
 
 
