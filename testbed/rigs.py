@@ -3,18 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from evpose import Camera, Rig
+from testbed.scenes import rolled
 
 _SIZES = [(346, 260), (240, 180), (320, 240)]
 _LENSES = [("radtan", []), ("radtan", [-0.15, 0.04, 0, 0]), ("fisheye", [0.1, 0.01, 0, 0])]
-
-
-def turned_about_axis(camera, degrees):
-    turn = np.eye(4)
-    turn[:3, :3] = Rotation.from_euler("z", degrees, degrees=True).as_matrix()
-    return replace(camera, world_to_camera=turn @ camera.world_to_camera)
 
 
 def mixed_ring(count, radius=4.2, rolls=(0,), view_deg=62):
@@ -26,5 +20,5 @@ def mixed_ring(count, radius=4.2, rolls=(0,), view_deg=62):
         model, distortion = _LENSES[index % 3]
         camera = Camera.guessed(_SIZES[index % 3], view_deg).aimed(centre, np.array([0, 0, 0.95]))
         camera = replace(camera, name=f"cam{index}", distortion=distortion, distortion_model=model)
-        cameras.append(turned_about_axis(camera, rolls[index % len(rolls)]))
-    return Rig(cameras)
+        cameras.append(camera)
+    return rolled(Rig(cameras), *rolls)

@@ -7,6 +7,7 @@ import numpy as np
 
 from evpose._util.jit import int64, kernel
 from evpose.events import EVENT_DTYPE
+from evpose.io.sources.evt import little_endian
 from evpose.io.sources.request import DamageError
 
 #: The number that HDF5 knows this filter by.
@@ -43,17 +44,9 @@ def _decode(data: np.ndarray, end: int, header: int, events: np.ndarray) -> int:
 
 
 @kernel
-def _number(data: np.ndarray, at: int, length: int) -> int:
-    value = 0
-    for byte in range(length):
-        value |= int64(data[np.uint64(at + byte)]) << 8 * byte
-    return value
-
-
-@kernel
 def _times(data: np.ndarray, at: int, end: int, events: np.ndarray, count: int) -> int:
     """A first time, then bytes of a step and a count. A step of 15 marks a digit of a long one."""
-    t, at, done, shift = _number(data, at, 8), at + 8, 0, 0
+    t, at, done, shift = little_endian(data, at, 8), at + 8, 0, 0
     while done < count and at <= end:
         step, run = int64(data[at]) >> 4, int64(data[at]) & 15
         at += 1
@@ -61,7 +54,7 @@ def _times(data: np.ndarray, at: int, end: int, events: np.ndarray, count: int) 
             t, shift = t + (run << min(shift, 60)), shift + 4
             continue
         if run == 15:
-            run, at = _number(data, at, 2), at + 2
+            run, at = little_endian(data, at, 2), at + 2
         t, shift = t + step, 0
         for index in range(done, min(done + run, count)):
             events[index].t = t
@@ -74,10 +67,10 @@ def _rows(data: np.ndarray, at: int, end: int, events: np.ndarray, count: int) -
     """Words of a row and a count. A count of 31 means that the next word has it."""
     done = 0
     while done < count and at <= end:
-        word, at = _number(data, at, 2), at + 2
+        word, at = little_endian(data, at, 2), at + 2
         run = word & 31
         if run == 31:
-            run, at = _number(data, at, 2), at + 2
+            run, at = little_endian(data, at, 2), at + 2
         for index in range(done, min(done + run, count)):
             events[index].y = word >> 5
         done += run
@@ -92,7 +85,7 @@ def _polarities(data: np.ndarray, at: int, end: int, events: np.ndarray, count: 
         byte, at = int64(data[at]), at + 1
         run = byte & 127
         if run == 127:
-            run, at = _number(data, at, 2), at + 2
+            run, at = little_endian(data, at, 2), at + 2
         for index in range(done, min(done + run, count)):
             events[index].p = byte >> 7
         done += run
@@ -104,7 +97,7 @@ def _masked_columns(data: np.ndarray, at: int, end: int, events: np.ndarray, cou
     """Words of a column, and a mask of which of the five after it follow."""
     done = 0
     while done < count and at <= end:
-        word, at = _number(data, at, 2), at + 2
+        word, at = little_endian(data, at, 2), at + 2
         mask = word & 31 | 32
         for ahead in range(6):
             events[done].x = (word >> 5) + ahead
@@ -119,9 +112,9 @@ def _packed(
     """Four addresses in three words. Those in words of four bytes include the row."""
     quarter, done = 2 * word_bytes, 0
     while done < count and at <= end:
-        first = _number(data, at, word_bytes)
-        second = _number(data, at + word_bytes, word_bytes)
-        third = _number(data, at + 2 * word_bytes, word_bytes)
+        first = little_endian(data, at, word_bytes)
+        second = little_endian(data, at + word_bytes, word_bytes)
+        third = little_endian(data, at + 2 * word_bytes, word_bytes)
         for address in (
             first >> quarter,
             first & (1 << quarter) - 1 | second >> 2 * quarter << quarter,

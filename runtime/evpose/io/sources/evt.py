@@ -21,6 +21,14 @@ def put(events: np.ndarray, index: int, t: int, x: int, y: int, p: int) -> None:
 
 
 @kernel
+def little_endian(data: np.ndarray, start: int, length: int) -> int:
+    value = 0
+    for byte in range(length):
+        value |= int64(data[np.uint64(start + byte)]) << 8 * byte
+    return value
+
+
+@kernel
 def _bit_count(mask: int) -> int:
     mask -= mask >> 1 & 0x55555555
     mask = (mask & 0x33333333) + (mask >> 2 & 0x33333333)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evpose._util.jit import int64, kernel
+from evpose._util.jit import kernel
 from evpose.errors import SourceError, needing_extra
 from evpose.events import EVENT_DTYPE, NO_EVENTS, Size
 from evpose.io.sources import evt
@@ -105,21 +105,16 @@ def _decode_mono(words: np.ndarray, base_ns: int) -> np.ndarray:
 
 
 @kernel
-def _number(body: np.ndarray, start: int, length: int) -> int:
-    value = 0
-    for byte in range(length):
-        value |= int64(body[np.uint64(start + byte)]) << 8 * byte
-    return value
-
-
-@kernel
 def _decode_array(body: np.ndarray, count: int, stride: int) -> np.ndarray:
     events = np.empty(count, EVENT_DTYPE)
     for index in range(count):
         start = index * stride
         # In ROS 2, each x but the first moves up into the padding of the event before.
         place = start - 2 * (stride == 16 and index > 0)
-        t = _number(body, start + 4, 4) * 1_000_000 + _number(body, start + 8, 4) // 1000
-        x, y = _number(body, place, 2), _number(body, place + 2, 2)
+        t = (
+            evt.little_endian(body, start + 4, 4) * 1_000_000
+            + evt.little_endian(body, start + 8, 4) // 1000
+        )
+        x, y = evt.little_endian(body, place, 2), evt.little_endian(body, place + 2, 2)
         evt.put(events, index, t, x, y, body[start + 12] > 0)
     return events
