@@ -109,9 +109,9 @@ def test_the_camera_with_a_late_clock_is_named(late):
         fit_sightings(seen[:, 3:], rig.cameras, height)
 
 
-def test_a_walk_before_three_unlike_cameras_of_which_one_is_on_its_side(tmp_path):
-    rig = mixed_ring(3, radius=3.8, rolls=(90, 0, 0))
-    take, height = scenes.walking_about(rig, 100, seconds=20, width=1.5)
+def test_a_walk_before_three_unlike_cameras_on_their_side_and_upside_down(tmp_path):
+    rig = mixed_ring(3, radius=3.8, rolls=(90, 180, 0))
+    take, height = scenes.walking_about(rig, 1, seconds=20, width=1.5)
     paths = saved(take, tmp_path)
     assert_stands_like(calibrate_recordings(paths, height, rig.cameras).rig, rig, 2, 0.3)
 

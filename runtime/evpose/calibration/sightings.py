@@ -24,6 +24,8 @@ _AVERAGED_STEPS = 15
 _LONGEST_WALK = 300 * SIGHTINGS_A_SECOND
 _EDGE_PX = 2
 _LEAST_S = 8
+# Up was steady if it stayed within this cosine of its usual one for this share of the walk.
+_STEADY_COSINE, _STEADY_SHARE = 0.9, 0.97
 _LEAST_PATH_SPREAD_M = 0.15
 
 
@@ -39,10 +41,33 @@ def watch(
     """
     cameras = [replace(lens, world_to_camera=np.eye(4)) for lens in lenses]
     trackers = [Tracker(Rig((one,)), model, rate_hz=_STEP_HZ, height=height) for one in cameras]
+    sightings, ups = _watch_once(sources, trackers)
+    usual_ups = [_medoid(up) if len(up) else None for up in ups]
+    if all(
+        usual is None or np.mean(up @ usual > _STEADY_COSINE) > _STEADY_SHARE
+        for up, usual in zip(ups, usual_ups, strict=True)
+    ):
+        return sightings
+    # A camera that is not upright took a while to find that out. Now it can know from the start.
+    trackers = [
+        Tracker(Rig((one,), up), model, rate_hz=_STEP_HZ, height=height)
+        for one, up in zip(cameras, usual_ups, strict=True)
+    ]
+    return _watch_once(sources, trackers)[0]
+
+
+def _watch_once(
+    sources: Sequence[Iterable[np.ndarray]], trackers: Sequence[Tracker]
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The sightings, and which way each camera took to be up while it tracked someone."""
+    cameras = [tracker.cameras[0] for tracker in trackers]
+    ups: list[list[np.ndarray]] = [[] for _ in cameras]
     recent: list[deque[np.ndarray]] = [deque(maxlen=_AVERAGED_STEPS) for _ in cameras]
     seen: list[dict[int, np.ndarray]] = [{} for _ in cameras]
     for view, events, until_us in slices(sources, 10**6 // _STEP_HZ):
         for pose in trackers[view].push(0, events, until_us):
+            if pose.state == "tracked":
+                ups[view].append(np.array(trackers[view].up))
             if pose.xyz is None or not _whole_and_moving(pose, cameras[view]):
                 recent[view].clear()
                 continue
@@ -56,7 +81,12 @@ def watch(
     times = sorted(set().union(*seen))
     unseen = np.full((JOINT_COUNT, 3), np.nan)
     sightings = [[poses.get(t_us, unseen) for t_us in times] for poses in seen]
-    return np.reshape(sightings, (len(cameras), len(times), JOINT_COUNT, 3))
+    shape = len(cameras), len(times), JOINT_COUNT, 3
+    return np.reshape(sightings, shape), [np.array(up) for up in ups]
+
+
+def _medoid(directions: np.ndarray) -> np.ndarray:
+    return directions[(directions @ directions.mean(axis=0)).argmax()]
 
 
 def check_walk(xyz: np.ndarray, who: str) -> None:
