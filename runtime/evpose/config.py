@@ -157,6 +157,14 @@ class AssociationConfig:
     rig_error_m: float = 0.03
     #: A keypoint's error counts up to this, or an unsure detection would fit anyone.
     largest_error_m: float = 0.08
+    covariance_gain: float = 1.0
+    #: The same for the logarithm of a person's height, from view to view.
+    size_error: float = 0.2
+    #: Beside someone else, a view is dropped if this much is hidden, or its quality is poor and
+    #: so much worse than another's.
+    most_hidden: float = 0.7
+    poor_quality: float = 3.0
+    worse_quality: float = 5.0
     #: The most misfit that an unusual body height may add.
     odd_height_misfit: float = 0.3
     #: A view is given up after so much doubt. A joint that is hidden or still adds less.

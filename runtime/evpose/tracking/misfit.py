@@ -58,7 +58,7 @@ def _fit(
 ) -> float:
     lone = skeleton.views == 1
     prior = 1 / (_LOOSEST_SCALE if lone else skeleton.scale_error) ** 2
-    scale = cost = 0.0
+    scale, cost, gain = 0.0, 0.0, 1.0 if lone else config.covariance_gain
     for step in range(_STEPS if lone else 1):
         pull, stiffness, cost = -prior * scale, prior, 0.0
         for joint in range(JOINT_COUNT):
@@ -70,7 +70,7 @@ def _fit(
             gap = plus(offset, ray, -reach)
             error_m = min(errors[seen] * reach / optics.matrix[1, 1], config.largest_error_m)
             spread = spheroid(ray, error_m**2 + config.rig_error_m**2, _ANYWHERE_ALONG_M2)
-            trust = inverse(matrix_sum(spread, load_matrix(skeleton.covariance[joint]), 1.0))
+            trust = inverse(matrix_sum(spread, load_matrix(skeleton.covariance[joint]), gain))
             squared = dot(gap, times(trust, gap))
             weight = 2 / (2 + squared) if step else 1.0
             pull -= weight * dot(slide, times(trust, gap))

@@ -32,6 +32,7 @@ def review_views(scene: SceneState, grids: np.ndarray, step_s: float, config: Re
             if views[camera].active:
                 _check_against_skeleton(scene, row, camera, step_s, config)
         _drop_worst_misfit(views, config)
+        _drop_obscured(views, config)
     for row in range(MAX_TRACKS):
         for camera in range(len(scene.optics)):
             if scene.tracks[row].stage != ENDED and scene.views[row, camera].settled:
@@ -98,9 +99,13 @@ def _check_against_skeleton(
             settle_sides(view, keypoints, 1e-9, 1.0, config)
             view.swapped = 0
         return
-    view.misfit += (min(direct, mirrored) - view.misfit) * min(step_s / gates.misfit_memory_s, 1)
+    shape, log_odds, cost = scene.shapes[row, camera], 0.0, min(direct, mirrored)
+    if others and view.used and shape.serial == view.serial and skeleton.distances[camera]:
+        # Rays that meet in the wrong place make the person a different size in each view.
+        odd = np.log(shape.height * skeleton.distances[camera] / skeleton.height)
+        cost += np.log1p((odd / gates.size_error) ** 2)
+    view.misfit += (cost - view.misfit) * min(step_s / gates.misfit_memory_s, 1)
     # From one view of real people, the detector tells sides better than the lifter.
-    shape, log_odds = scene.shapes[row, camera], 0.0
     if others and view.used and shape.serial == view.serial:
         log_odds = config.sides.lifter_gain * shape.swapped
     if others > 1:
@@ -138,6 +143,22 @@ def _drop_worst_misfit(views: np.ndarray, config: Record) -> None:
         drop_view(views[worst], config.views.retry_s)
         for camera in range(len(views)):
             views[camera].misfit /= 2
+
+
+@kernel
+def _drop_obscured(views: np.ndarray, config: Record) -> None:
+    """A view of little but someone else does harm, if another camera sees the person well."""
+    rules, clearest, best = config.association, 1.0, -np.inf
+    for camera in range(len(views)):
+        if views[camera].settled and not views[camera].dark:
+            clearest = min(clearest, hidden_share(views[camera]))
+            best = max(best, views[camera].quality)
+    for camera in range(len(views)):
+        view = views[camera]
+        if view.settled and view.outshone and view.due:
+            hidden = hidden_share(view) > max(rules.most_hidden, 2 * clearest)
+            if hidden or view.quality < min(best - rules.worse_quality, rules.poor_quality):
+                drop_view(view, config.views.retry_s)
 
 
 @kernel
