@@ -50,7 +50,7 @@ class RoiConfig:
     #: An ROI that would be turned by less than this is not, which is quicker to draw.
     least_turn_deg: float = 10.0
     #: What is nearer to someone else is blanked, unless it is this near to the ROI's own person.
-    kept_reach: float = 0.06
+    kept_reach: float = 0.04
     #: A search blanks what is this near to anyone who is tracked.
     blanked_reach: float = 0.1
     #: At lower rates of poses, people would leave their ROIs from one detection to the next.
@@ -159,7 +159,7 @@ class AssociationConfig:
     largest_error_m: float = 0.08
     covariance_gain: float = 1.0
     #: The same for the logarithm of a person's height, from view to view.
-    size_error: float = 0.2
+    size_error: float = 0.12
     #: Beside someone else, a view is dropped if this much is hidden, or its quality is poor and
     #: so much worse than another's.
     most_hidden: float = 0.7
@@ -187,7 +187,6 @@ class SidesConfig:
     facing_log_odds: float = 0.8
     facing_width: float = 0.05
     lifter_gain: float = 2.0
-    consensus_gain: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -108,8 +108,6 @@ def _check_against_skeleton(
     # From one view of real people, the detector tells sides better than the lifter.
     if others and view.used and shape.serial == view.serial:
         log_odds = config.sides.lifter_gain * shape.swapped
-    if others > 1:
-        log_odds += config.sides.consensus_gain * (direct - mirrored)
     settle_sides(view, keypoints, log_odds, step_s, config)
 
 
