@@ -47,6 +47,10 @@ class RoiConfig:
     standing_zoom: float = 0.87
     walking_zoom: float = 0.97
     dither: float = 0.06
+    #: A view of poor quality gets a wider ROI now and then.
+    poor_quality: float = 6.0
+    wide_every: int = 5
+    wide_zoom: float = 1.7
     #: An ROI that would be turned by less than this is not, which is quicker to draw.
     least_turn_deg: float = 10.0
     #: What is nearer to someone else is blanked, unless it is this near to the ROI's own person.
@@ -142,6 +146,8 @@ class AssociationConfig:
     best_presence: float = 14.0
     error_charge: float = 120.0
     quality_memory_s: float = 0.05
+    #: A wide ROI's detection replaces a view if its quality is this much better.
+    reframing_quality: float = 4.0
     #: A detection starts a track from this presence.
     least_presence: float = 2.5
     #: A new view is used once its detections have agreed for so long, with a trunk this sure.
@@ -338,13 +344,22 @@ class UpConfig:
     #: Added to the score of the turn that the rig suggests.
     usual_bonus: float = 2.5
     least_presence: float = 3.0
+    #: A sweep counts fully if its best score is this, and never less than the least weight.
+    clear_score: float = 8.0
+    least_weight: float = 0.3
     #: A turn is taken when its summed scores lead by the first, and is sure at the second.
     lead: float = 15.0
     sure_lead: float = 100.0
     #: Nobody is confirmed until a turn is taken, or for so many sweeps.
     most_first_sweeps: int = 12
+    #: So many may follow one another, when they favour another turn.
+    burst: int = 4
     sweep_every_s: float = 0.2
     sure_sweep_every_s: float = 5.0
+    #: A body whose head is this share of its height from its feet is straight, and points up.
+    straight_share: float = 0.88
+    measure_every_s: float = 0.05
+    least_standing_s: float = 0.2
     #: Within this angle, a camera is upright, or agrees with an axis of the world.
     upright_deg: float = 20.0
 

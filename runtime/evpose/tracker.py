@@ -183,7 +183,8 @@ class Tracker:
         self._order = canonical_order(self.cameras)
         cameras = [self.cameras[camera] for camera in self._order]
         stated, crops = self._stated_up is not None, isinstance(engines.detector, SurfaceSpec)
-        up = usual_up(cameras) if self._stated_up is None else self._stated_up
+        likely_up = self.rig.likely_up if self.rig else usual_up(cameras)
+        up = likely_up if self._stated_up is None else self._stated_up
         #: What the stages know, in their own order of the cameras.
         self.scene = scene = empty_scene(cameras, up)
         self._synchroniser = Synchroniser([camera.size for camera in self.cameras], self._step_hz)

@@ -23,6 +23,7 @@ DETECTION = np.dtype(
         ("camera", "i8"),
         ("track", "i8"),  # the row of the track that asked for it, or `NOBODY`
         ("turn", "f8"),
+        ("wide", "i8"),
         ("pixels", "f8", (JOINT_COUNT, 2)),
         ("errors", "f8", (JOINT_COUNT,)),
         ("presence", "f8"),  # log-odds that someone is there
@@ -82,6 +83,7 @@ def _place(decoded: np.ndarray, rois: np.ndarray, detections: np.ndarray) -> Non
         roi, found, detection = rois[index], decoded[index], detections[index]
         detection.camera, detection.track, detection.turn = roi.camera, roi.track, roi.turn
         detection.presence, detection.swapped = found.presence, found.swapped
+        detection.wide = roi.wide
         cos, sin = math.cos(roi.turn), math.sin(roi.turn)
         for joint in range(JOINT_COUNT):
             shown = MIRROR[joint] if roi.box[2] < 0 else joint

@@ -13,7 +13,10 @@ from evpose.scene import ENDED, MAX_TRACKS, NOBODY, SceneState
 
 #: A square (left, top, width, height), measured between pixel edges, and then turned clockwise
 #: about its middle by `turn` radians. One of negative width shows its content mirrored.
-ROI = np.dtype([("camera", "i8"), ("track", "i8"), ("box", "f8", (4,)), ("turn", "f8")])
+#: A `wide` one checks that a poor view has the whole of its person, and not only a part.
+ROI = np.dtype(
+    [("camera", "i8"), ("track", "i8"), ("box", "f8", (4,)), ("turn", "f8"), ("wide", "i8")]
+)
 
 _SEARCHES = np.dtype([("credit", "f8"), ("tracks", "i8"), ("now_s", "f8")])
 _MOST_SEARCHES_A_STEP = 2
@@ -84,7 +87,7 @@ def _choose(
         if camera == NOBODY:
             break
         roi = rois[count]
-        roi.camera, roi.track = camera, NOBODY
+        roi.camera, roi.track, roi.wide = camera, NOBODY, False
         roi.turn = _squared(upright_turn(optics[camera], rig[camera].down, x, y), config.roi)
         set_square(roi.box, x, y, side, False)
         count += 1
@@ -106,7 +109,11 @@ def _aim_at(view: Record, turn: float, config: Record, roi: Record) -> None:
     """
     x, y, side = square_round(view.expected, turn)
     number = view.detections if view.active else 0
-    if view.settled:
+    poor = view.settled and view.quality < config.roi.poor_quality
+    roi.wide = poor and number % config.roi.wide_every == 0
+    if roi.wide:
+        side *= config.roi.wide_zoom
+    elif view.settled:
         right = side * config.roi.dither * (number * _DITHER_STEPS[0] % 1 - 0.5)
         down = side * config.roi.dither * (number * _DITHER_STEPS[1] % 1 - 0.5)
         walking = view.standing_s < config.views.traces_last_s

@@ -13,7 +13,6 @@ Up = str | Sequence[float] | np.ndarray
 _AXES = dict(zip("xyz", np.eye(3), strict=True))
 _AXES |= {f"{sign}{name}": float(f"{sign}1") * _AXES[name] + 0.0 for sign in "+-" for name in "xyz"}
 _STEEPEST_SINE = 0.95
-_LEVEL_WEIGHT = 0.02
 
 
 def parse_up(up: Up) -> np.ndarray:
@@ -60,24 +59,13 @@ def rolled(camera: Camera, direction: np.ndarray, angle: float) -> np.ndarray:
     return rotation.T @ [turned.real, turned.imag, z]
 
 
-def up_from_downs(
-    cameras: Sequence[Camera], downs: np.ndarray, usual: np.ndarray, within: float
-) -> np.ndarray:
-    """The world's up, from the way that gravity runs in some cameras' images.
+def nearest_axis(cameras: Sequence[Camera], up: np.ndarray, within: float) -> np.ndarray:
+    """The world's axis that is nearest to `up`, if every image shows it `within` an angle of that.
 
-    It is an axis of the world if one agrees with all of them `within` an angle, the `usual` first.
+    Otherwise it is `up` itself.
     """
-    pairs = list(zip(cameras, downs, strict=True))
-    forwards = np.array([camera.world_to_camera[2, :3] for camera in cameras])
-    if np.allclose(downs, first_downs(cameras, usual)):
-        return usual
-    # An image tells only the plane that up lies in, so a camera is taken to look roughly level.
-    rights = np.cross(downs, forwards)
-    _, directions = np.linalg.eigh(rights.T @ rights + _LEVEL_WEIGHT * forwards.T @ forwards)
-    free = directions[:, 0] * -np.sign(directions[:, 0] @ downs.sum(axis=0))
-    axes = [usual, *sorted(_AXES.values(), key=lambda axis: -axis @ free)]
-    agreeing = (axis for axis in axes if all(_agrees(c, down, axis, within) for c, down in pairs))
-    return next(agreeing, free)
+    axis = max(_AXES.values(), key=up.__matmul__)
+    return axis if all(_agrees(camera, -up, axis, within) for camera in cameras) else up
 
 
 def _own_down(camera: Camera) -> np.ndarray:

@@ -18,7 +18,7 @@ from evpose.skeleton import JOINT_COUNT, TRUNK
 from evpose.tracking.life_cycle import start_track, update_life_cycles
 from evpose.tracking.misfit import misfit
 from evpose.tracking.review import review_views
-from evpose.tracking.views import correct_view, mirror, restart_view, start_view
+from evpose.tracking.views import correct_view, mirror, quality_of, restart_view, start_view
 
 
 @kernel
@@ -36,12 +36,18 @@ def associate(
 def _assign(scene: SceneState, detection: Record, step_s: float, config: Record) -> None:
     camera, asked, gates = detection.camera, detection.track, config.association
     views, optics = scene.views[:, camera], scene.optics[camera]
-    if asked != NOBODY and views[asked].outcome != SEEN:
+    if asked != NOBODY and views[asked].outcome != SEEN and not detection.wide:
         views[asked].outcome = MISSED
     if detection.presence < 0 or _joints_inside(detection, optics) < gates.least_joints:
         return
     row = _nearest_view(scene.tracks, views, scene.keypoints[:, camera], detection, gates)
-    if row == NOBODY:
+    if detection.wide:
+        view, better = views[asked], views[asked].quality + gates.reframing_quality
+        if row in (asked, NOBODY) and quality_of(detection, gates) > better:
+            if detection.swapped > 0:
+                mirror(detection)
+            restart_view(view, scene.keypoints[asked, camera], detection, gates)
+    elif row == NOBODY:
         row = _best_skeleton(scene, detection, step_s, gates)
         if row == NOBODY and detection.presence > gates.least_presence:
             side = square_round(detection.pixels, detection.turn)[2]

@@ -17,7 +17,7 @@ from evpose.skeleton import JOINT_COUNT
 from evpose.tracking.misfit import misfit
 from evpose.tracking.occlusion import hidden_share
 from evpose.tracking.staleness import trunk_drift_m, update_drifts
-from evpose.tracking.views import at_edge, drop_view, is_moving, is_walking, settle_sides
+from evpose.tracking.views import at_edge, drop_view, is_moving, is_walking, swap_sides
 
 
 @kernel
@@ -31,6 +31,7 @@ def review_views(scene: SceneState, grids: np.ndarray, step_s: float, config: Re
             _weigh_doubt(views[camera], optics[camera], step_s, config)
             if views[camera].active:
                 _check_against_skeleton(scene, row, camera, step_s, config)
+        _settle_sides(views, scene.keypoints[row], config.sides)
         _drop_worst_misfit(views, config)
         _drop_obscured(views, config)
     for row in range(MAX_TRACKS):
@@ -95,11 +96,9 @@ def _check_against_skeleton(
         if view.misfit > gates.joining_misfit:
             drop_view(view, config.views.retry_s)
         elif mirrored < direct:
-            view.swapped = config.sides.to_swap
-            settle_sides(view, keypoints, 1e-9, 1.0, config)
-            view.swapped = 0
+            swap_sides(view, keypoints)
         return
-    shape, log_odds, cost = scene.shapes[row, camera], 0.0, min(direct, mirrored)
+    shape, cost = scene.shapes[row, camera], min(direct, mirrored)
     if others and view.used and shape.serial == view.serial and skeleton.distances[camera]:
         # Rays that meet in the wrong place make the person a different size in each view.
         odd = np.log(shape.height * skeleton.distances[camera] / skeleton.height)
@@ -107,8 +106,7 @@ def _check_against_skeleton(
     view.misfit += (cost - view.misfit) * min(step_s / gates.misfit_memory_s, 1)
     # From one view of real people, the detector tells sides better than the lifter.
     if others and view.used and shape.serial == view.serial:
-        log_odds = config.sides.lifter_gain * shape.swapped
-    settle_sides(view, keypoints, log_odds, step_s, config)
+        view.swapped += config.sides.lifter_gain * shape.swapped * step_s
 
 
 @kernel
@@ -121,6 +119,19 @@ def _misfit_of(
         errors[joint] = scene.keypoints[row, camera, joint].error
     pixels = scene.views[row, camera].expected
     return misfit(scene.skeletons[person], step_s, scene.optics[camera], pixels, errors, gates)
+
+
+@kernel
+def _settle_sides(views: np.ndarray, keypoints: np.ndarray, config: Record) -> None:
+    """Swap a view's left and right once its evidence says so, or all views' once their sum does."""
+    total, least = 0.0, np.inf
+    for camera in range(len(views)):
+        if views[camera].settled:
+            total, least = total + views[camera].swapped, min(least, views[camera].swapped)
+    for camera in range(len(views)):
+        together = total > config.to_swap and least > 0
+        if views[camera].settled and (together or views[camera].swapped > config.to_swap):
+            swap_sides(views[camera], keypoints[camera])
 
 
 @kernel
@@ -215,8 +226,8 @@ def _hand_over(scene: SceneState, row: int, camera: int, step_s: float, config: 
     taken = scene.views[best, camera]
     scene.counters[0].views += 1
     taken.serial, taken.misfit, taken.witness = scene.counters[0].views, least, NOBODY
-    taken.swapped = config.sides.to_swap * mirrored
-    settle_sides(taken, scene.keypoints[best, camera], 1e-9, 1.0, config)
+    if mirrored:
+        swap_sides(taken, scene.keypoints[best, camera])
     drop_view(view, config.views.retry_s)
     if lone:
         merge_into(tracks[best], tracks[row])

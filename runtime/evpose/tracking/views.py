@@ -70,13 +70,13 @@ def restart_view(view: Record, keypoints: np.ndarray, detection: Record, config:
     kalman.start(keypoints, detection.pixels, detection.errors)
     view.outcome, view.presence, view.turn = SEEN, detection.presence, detection.turn
     expect_keypoints(view, keypoints)
-    view.quality = _quality(detection, view.side, config)
+    view.quality = quality_of(detection, config)
 
 
 @fast_kernel
-def _quality(detection: Record, side: float, config: Record) -> float:
+def quality_of(detection: Record, config: Record) -> float:
     """The detector finds presence in a lone limb too, but is then unsure of the joints."""
-    error = 0.0
+    error, side = 0.0, square_round(detection.pixels, detection.turn)[2]
     for joint in range(JOINT_COUNT):
         error += detection.errors[joint] / (JOINT_COUNT * side)
     return min(detection.presence, config.best_presence) - config.error_charge * error
@@ -93,7 +93,7 @@ def correct_view(
     view: Record, keypoints: np.ndarray, detection: Record, step_s: float, config: Record
 ) -> None:
     """Take in a detection, whichever way round its left and right fit the view's."""
-    quality = _quality(detection, view.side, config.association)
+    quality = quality_of(detection, config.association)
     view.quality += (quality - view.quality) * min(step_s / config.association.quality_memory_s, 1)
     preference = _log_odds_of_mirroring(keypoints, detection)
     # Where left and right come close, the past says little about which is which.
@@ -114,17 +114,12 @@ def correct_view(
 
 
 @fast_kernel
-def settle_sides(
-    view: Record, keypoints: np.ndarray, log_odds: float, step_s: float, config: Record
-) -> None:
-    """Weigh more evidence that left and right are the wrong way round, and swap them if due."""
-    view.swapped += log_odds * step_s
-    if view.swapped > config.sides.to_swap:
-        earlier = keypoints.copy()
-        for joint in range(JOINT_COUNT):
-            keypoints[joint] = earlier[MIRROR[joint]]
-        view.swapped, view.swaps = -view.swapped, view.swaps + 1
-        expect_keypoints(view, keypoints)
+def swap_sides(view: Record, keypoints: np.ndarray) -> None:
+    earlier = keypoints.copy()
+    for joint in range(JOINT_COUNT):
+        keypoints[joint] = earlier[MIRROR[joint]]
+    view.swapped, view.swaps = -view.swapped, view.swaps + 1
+    expect_keypoints(view, keypoints)
 
 
 @fast_kernel

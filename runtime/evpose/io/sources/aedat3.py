@@ -69,13 +69,14 @@ def _packets_3(file: BinaryIO, length: int, wanted: int | None, most: int) -> It
 
 @kernel
 def decode_caer(records: np.ndarray, base_us: int) -> np.ndarray:
-    state, events, count = np.zeros(1, STATE)[0], np.empty(len(records), EVENT_DTYPE), 0
+    # A record does not keep its array alive, so the array is what is held.
+    states, events, count = np.zeros(1, STATE), np.empty(len(records), EVENT_DTYPE), 0
     wrapped, reach, previous = 0, -1, 0
     for record in records:
         if record & 1:
             t = record >> 32 & 0x7FFFFFFF
             if abs(t - previous) > reach:
-                wrapped, reach = follow_clock(state, previous, t, 31)
+                wrapped, reach = follow_clock(states[0], previous, t, 31)
             previous = t
             put(
                 events,
