@@ -83,8 +83,18 @@ class ViewConfig:
     joint_reach: float = 0.07
     #: Activity is scaled up for someone whose joints reach fewer blocks than this.
     least_reach_blocks: float = 1.5
-    least_activity: float = 1.0
+    least_activity: float = 0.6
     still_after_s: float = 0.15
+    #: So many times longer for someone who is crossing the floor.
+    striding_patience: float = 4.0
+    pace_s: float = 1.0
+    #: With activity at no more than this share of the joints, a walk has ceased.
+    least_stirring: float = 0.25
+    #: A walker has gone, not stopped, if their trace's quality is under this and so much less
+    #: than it was.
+    smeared_quality: float = 4.0
+    smeared_by: float = 3.0
+    smearing_pace: float = 0.15
     #: Sides a second.
     walking_speed: float = 0.12
     #: How long after someone's last step their traces still show whether they stopped or left.
@@ -146,6 +156,7 @@ class AssociationConfig:
     best_presence: float = 14.0
     error_charge: float = 120.0
     quality_memory_s: float = 0.05
+    usual_quality_memory_s: float = 1.0
     #: A wide ROI's detection replaces a view if its quality is this much better.
     reframing_quality: float = 4.0
     #: A detection starts a track from this presence.
@@ -203,11 +214,16 @@ class LifeCycleConfig:
     #: of nobody too.
     neutral_presence: float = 3.5
     confirmed_neutral_presence: float = 0.0
-    #: The same for quality, which counts too beside a better view, and where a camera that has
-    #: this much of the person in plain view does not see them.
-    neutral_quality: float = 7.0
-    confirmed_neutral_quality: float = 5.0
+    #: The same for quality, if that adds less.
+    neutral_quality: float = -2.0
+    confirmed_neutral_quality: float = -6.0
+    #: These take its place beside a better view, and where a camera that has this much of the person in
+    #: plain view does not see them.
+    suspect_quality: float = 7.0
+    confirmed_suspect_quality: float = 4.0
     plain_view: float = 0.6
+    #: A track is solid once it has had this quality, or two views.
+    solid_quality: float = 7.0
     most_gain: float = 6.0
     most_loss: float = 4.0
     #: A track is confirmed at the first level, reported above zero, and ends at the second.
@@ -215,6 +231,8 @@ class LifeCycleConfig:
     end: float = -2.0
     tentative_end: float = -0.15
     most_evidence: float = 2.0
+    #: A tentative track's evidence fades, so that nothing is confirmed merely by lasting.
+    tentative_memory_s: float = 0.5
     #: Someone who goes still with less evidence than this, or at the edge, loses it at this rate.
     least_to_hold: float = 0.8
     unheld_loss: float = 1.5
@@ -313,6 +331,7 @@ class MonitorConfig:
     """The calibration monitor. A misfit is the mean of log(1 + χ²/3) over the joints."""
 
     sample_every_s: float = 0.1
+    retry_s: float = 0.02
     samples_a_verdict: int = 20
     samples_between_verdicts: int = 5
     samples_on_trial: int = 100
@@ -331,8 +350,12 @@ class MonitorConfig:
     unsure: float = 0.022
     #: The least difference of parallax that keypoints can tell, in body heights.
     least_parallax: float = 0.015
-    #: Two views are of one person if their limbs' movements have this correlation.
-    same_person_correlation: float = 0.4
+    #: Two views are of one person if their movements have this concordance.
+    same_person_likeness: float = 0.45
+    #: Or if they fit this well, with the cameras either way round and the rig at any scale.
+    same_person_misfit: float = 0.3
+    #: A camera should see someone who has this share of their joints in its view.
+    plain_view: float = 0.6
     misfit_confidence: float = 0.5
 
 

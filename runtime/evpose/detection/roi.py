@@ -10,6 +10,7 @@ from evpose.frontend.activity import Activity
 from evpose.geometry.camera import upright_turn
 from evpose.geometry.silhouette import square_round
 from evpose.scene import ENDED, MAX_TRACKS, NOBODY, SceneState
+from evpose.tracking.views import is_walking
 
 #: A square (left, top, width, height), measured between pixel edges, and then turned clockwise
 #: about its middle by `turn` radians. One of negative width shows its content mirrored.
@@ -116,7 +117,7 @@ def _aim_at(view: Record, turn: float, config: Record, roi: Record) -> None:
     elif view.settled:
         right = side * config.roi.dither * (number * _DITHER_STEPS[0] % 1 - 0.5)
         down = side * config.roi.dither * (number * _DITHER_STEPS[1] % 1 - 0.5)
-        walking = view.standing_s < config.views.traces_last_s
+        walking = is_walking(view, config)
         x, y = x + right, y + down
         side *= config.roi.walking_zoom if walking else config.roi.standing_zoom
     roi.turn = turn

@@ -9,12 +9,14 @@ from statistics import median_high
 
 import numpy as np
 
+from evpose._util.jit import Record, kernel
 from evpose.config import MonitorConfig, TrackerConfig
 from evpose.errors import EventError, RigError
 from evpose.frontend.activity import Activity
 from evpose.health.pair_fit import fit_pair, postures
 from evpose.lifting.lifter import StreamingLifter
 from evpose.scene import ENDED, SceneState
+from evpose.tracking.views import is_moving
 
 _HUMAN_HEIGHTS_M = (0.7, 3.5)
 
@@ -39,24 +41,24 @@ class CalibrationMonitor:
         ring = {frozenset((camera, (camera + 1) % count)) for camera in range(count)}
         neighbours = [pair for pair in combinations(range(count), 2) if frozenset(pair) in ring]
         self._pairs = [PairMonitor(scene, pair, numbers, lifter, config) for pair in neighbours]
-        self._waited_s = 0.0
+        self._now_s = self._next_s = 0.0
         self.rig_fits = True
 
     def watch(self, scene: SceneState, activity: Activity, step_s: float) -> None:
-        self._waited_s += step_s
-        if self._waited_s < self._config.monitor.sample_every_s - 1e-6 or not self._pairs:
+        self._now_s += step_s
+        if self._now_s < self._next_s:
             return
-        self._waited_s, views = 0.0, scene.views
-        moving = views["settled"] & (views["still_s"] < self._config.views.still_after_s)
-        moving &= (scene.tracks["stage"] != ENDED)[:, None]
+        moving = _moving_views(scene.tracks, scene.views, self._config.record)
+        due = [pair for pair in self._pairs if pair.next_s <= self._now_s]
+        if any([pair.sample(scene, moving, self._now_s) for pair in due]):  # noqa: C419 (all run)
+            self._judge(scene)
         if not all(pair.verified for pair in self._pairs):
             self._check_for_copies(activity)
-        if any([pair.sample(scene, moving) for pair in self._pairs]):  # noqa: C419 (no short cut)
-            self._judge(scene)
+        self._next_s = min((pair.next_s for pair in self._pairs), default=math.inf)
 
     def warm_up(self, scene: SceneState) -> None:
         for pair in self._pairs[:1]:
-            pair.sample(scene, scene.views["settled"])
+            pair.sample(scene, scene.views["settled"].T, 0.0)
 
     def _check_for_copies(self, activity: Activity) -> None:
         totals = activity.grids["total"].tolist()
@@ -100,17 +102,25 @@ class PairMonitor:
         self._config, self._record = config.monitor, config.record["monitor"]
         self._optics = scene.optics[list(cameras)]
         self._baseline = math.dist(*self._optics["centre"])
-        #: The results of `fit_pair`, whether it was one track, and whether anyone else moved.
+        #: The results of `fit_pair`; whether it was one track; whether either camera should have
+        #: seen the other's person; and whether anyone else moved.
         self._fits: deque[tuple[float, ...]] = deque(maxlen=self._config.samples_a_verdict)
         self._postures: deque[np.ndarray] = deque(maxlen=self._config.samples_a_verdict)
         self._count = self._candidate = 0
         self.verified = self.refuses = False
+        self.next_s = 0.0
         #: What is wrong with the pair, if anything.
         self.fault = ""
 
-    def sample(self, scene: SceneState, moving: np.ndarray) -> bool:
-        """`moving` is (tracks, cameras). Returns whether there is a new verdict."""
-        first, second = (np.flatnonzero(moving[:, camera]).tolist() for camera in self.cameras)
+    def sample(self, scene: SceneState, moving: np.ndarray, now_s: float) -> bool:
+        """`moving` is (cameras, tracks). Returns whether there is a new verdict."""
+        first, second = (moving[camera].nonzero()[0].tolist() for camera in self.cameras)
+        wait_s = (
+            self._config.sample_every_s
+            if first and second or self.verified
+            else self._config.retry_s
+        )
+        self.next_s = now_s + wait_s - 1e-6
         if not (first and second):
             return False
         shared = [row for row in first if row in second]
@@ -120,7 +130,8 @@ class PairMonitor:
         fit = fit_pair(scene.keypoints[rows, self.cameras], shapes, self._optics, self._record)
         posture = postures(shapes)
         if fit[-1] < config.guessing:
-            self._fits.append((*fit, bool(shared), len(first) + len(second) > 2))
+            expected = scene.views["inside"][rows, self.cameras[::-1]].max() > config.plain_view
+            self._fits.append((*fit, bool(shared), expected, len(first) + len(second) > 2))
             self._postures.append(posture)
         self._count += 1
         return (
@@ -131,9 +142,12 @@ class PairMonitor:
         )
 
     def _judge(self) -> bool:
-        *usual, error, shared, crowd = map(median_high, zip(*self._fits, strict=True))
+        *usual, error, shared, expected, crowd = map(median_high, zip(*self._fits, strict=True))
         config, misfit = self._config, usual[0]
-        if not shared and self.correlation() < config.same_person_correlation:
+        # Any two walkers cover ground alike, so that counts only where the rig is in question.
+        walks = expected or min(misfit, usual[2]) < config.may_fit
+        alike = shared or min(misfit, usual[2]) < config.same_person_misfit
+        if not alike and self._likeness(walks) < config.same_person_likeness:
             if crowd:  # they are two people, so try another
                 self._candidate += 1
                 self._fits.clear()
@@ -150,11 +164,14 @@ class PairMonitor:
             self.verified = not self.fault and (misfit < config.fits or not on_trial)
         return True
 
-    def correlation(self) -> float:
-        """Of the two views' postures over time. It needs no calibration."""
-        lengths = np.array(self._postures)
-        first, second = (lengths - lengths.mean(axis=0)).swapaxes(0, 1)
-        return (first * second).sum() / math.sqrt((first**2).sum() * (second**2).sum() + 1e-12)
+    def _likeness(self, walks: bool) -> float:
+        """The concordance of the two views' movements, up to 1. It needs no calibration."""
+        postures = np.array(self._postures)
+        places, lengths = postures[:, :, 0], postures[:, :, 1:].reshape(len(postures), 2, -1)
+        travels = walks * np.linalg.norm(places - places[0], axis=-1, keepdims=True)
+        movements = np.concatenate([lengths, travels], axis=-1)
+        first, second = (movements - movements.mean(axis=0)).swapaxes(0, 1)
+        return 2 * (first * second).sum() / ((first**2).sum() + (second**2).sum() + 1e-12)
 
     def _name_fault(
         self,
@@ -209,3 +226,16 @@ def _common_cameras(pairs: Sequence[PairMonitor]) -> set[int]:
 
 def _named(numbers: Sequence[int], cameras: tuple[int, int]) -> str:
     return "Cameras {} and {}".format(*sorted(numbers[camera] for camera in cameras))
+
+
+@kernel
+def _moving_views(tracks: np.ndarray, views: np.ndarray, config: Record) -> np.ndarray:
+    """(cameras, tracks)"""
+    moving = np.empty((views.shape[1], len(tracks)), np.bool_)
+    for row in range(len(tracks)):
+        for camera in range(len(moving)):
+            view = views[row, camera]
+            moving[camera, row] = (
+                tracks[row].stage != ENDED and view.settled and is_moving(view, config)
+            )
+    return moving

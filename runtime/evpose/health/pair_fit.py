@@ -17,6 +17,7 @@ from evpose.geometry.algebra import (
     plus,
     scaled,
     spheroid,
+    store,
     times,
     unit,
 )
@@ -29,13 +30,15 @@ _LIMBS = (3, 7, 9, 11)
 
 @kernel
 def postures(shapes: np.ndarray) -> np.ndarray:
-    """For each shape, lengths that are the same from any side, and with left and right swapped."""
-    lengths = np.empty((len(shapes), len(_LIMBS), 3))
+    """For each shape, in body heights: the trunk's place from the camera, and then three lengths
+    for each pair of limbs that are the same from any side, and with left and right swapped."""
+    lengths = np.empty((len(shapes), 1 + len(_LIMBS), 3))
     for view in range(len(shapes)):
         points, middle, scale = shapes[view].points, ORIGIN, 1 / shapes[view].height
         for joint in TRUNK:
             middle = plus(middle, load(points[joint]), 1 / len(TRUNK))
-        for limb, joint in enumerate(_LIMBS):
+        store(scaled(middle, scale), lengths[view, 0])
+        for limb, joint in enumerate(_LIMBS, 1):
             right = scaled(plus(load(points[joint]), middle, -1.0), scale)
             left = scaled(plus(load(points[MIRROR[joint]]), middle, -1.0), scale)
             lower = dot(right, load(shapes[view].axes[1])), dot(left, load(shapes[view].axes[1]))

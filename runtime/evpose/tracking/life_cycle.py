@@ -84,6 +84,7 @@ def advance(
     rules, tentative = config.life_cycle, track.id == 0
     neutral = rules.neutral_presence if tentative else rules.confirmed_neutral_presence
     least_quality = rules.neutral_quality if tentative else rules.confirmed_neutral_quality
+    suspect_quality = rules.suspect_quality if tentative else rules.confirmed_suspect_quality
     gain, miss, inside = -np.inf, 0.0, 0.0
     active = settled = moving = due = False
     at_edges, sightings, should_see, quality = True, 0, False, -np.inf
@@ -96,8 +97,11 @@ def advance(
         active, inside = active or view.active, max(inside, view.inside)
         if view.outcome == SEEN and (view.settled or (tentative and view.active)):
             own = min(view.presence - neutral, rules.most_gain)
-            if view.outshone or (should_see and sightings < 2):
-                own = min(own, max(view.quality - least_quality, -rules.most_loss))
+            suspect = view.outshone or (should_see and sightings < 2)
+            bar = suspect_quality if suspect else least_quality
+            own = min(own, max(view.quality - bar, -rules.most_loss))
+            if view.settled and not is_moving(view, config):
+                own = min(own, 0.0)  # traces are no new evidence
             gain = max(gain, own)
         if view.settled:
             quality = max(quality, view.quality)
@@ -107,8 +111,8 @@ def advance(
                 miss = max(miss, view.miss_weight)
     seen = gain > -np.inf
     if seen:
-        # Traces confirm nobody, and do not build up the evidence that holds someone.
-        gain = gain if moving or not settled else min(gain, 0.0)
+        if tentative:
+            gain -= max(track.evidence, 0) / rules.tentative_memory_s
         track.evidence += gain * min(step_s, rules.longest_detection_s)
     elif not settled:
         track.evidence -= step_s * (rules.coasting_loss if inside > 0.3 else rules.outside_loss)
@@ -126,7 +130,7 @@ def advance(
         track.stage = TENTATIVE if active else ENDED
     else:
         track.stage = CONFIRMED if settled else COASTING
-    proven = sightings > 1 or quality > rules.neutral_quality or track.solid
+    proven = sightings > 1 or quality > rules.solid_quality or track.solid
     track.solid = track.stage == CONFIRMED and proven and track.evidence > 0
 
 

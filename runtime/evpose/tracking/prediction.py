@@ -6,6 +6,7 @@ import numpy as np
 
 from evpose._util.jit import Record, kernel
 from evpose.frontend.activity import Activity, activity_near
+from evpose.fusion.motion import trunk_velocity
 from evpose.geometry.algebra import ORIGIN, dot, load, norm, plus
 from evpose.geometry.camera import on_sensor, pixel_of, ray_through, upright_turn
 from evpose.geometry.silhouette import square_round, trunk_middle
@@ -37,10 +38,13 @@ def predict(scene: SceneState, activity: Activity, step_s: float, config: Record
     for row in range(MAX_TRACKS):
         if tracks[row].stage != ENDED:
             _discount_others(views[row], config)
+            striding = norm(trunk_velocity(scene.skeletons[row])) > config.motion.walking_m_a_second
             for camera in range(len(optics)):
                 if views[row, camera].active:
                     keypoints = scene.keypoints[row, camera]
-                    _advance(views[row, camera], keypoints, optics[camera], step_s, config)
+                    _advance(
+                        views[row, camera], keypoints, optics[camera], striding, step_s, config
+                    )
             select_views(tracks[row], views[row], scene.skeletons[row], optics, movers, config)
 
 
@@ -110,11 +114,17 @@ def _discount_others(views: np.ndarray, config: Record) -> None:
 
 @kernel
 def _advance(
-    view: Record, keypoints: np.ndarray, optics: Record, step_s: float, config: Record
+    view: Record,
+    keypoints: np.ndarray,
+    optics: Record,
+    striding: bool,
+    step_s: float,
+    config: Record,
 ) -> None:
-    busiest = 0.0
+    busiest = view.stirring = 0.0
     for joint in range(JOINT_COUNT):
         busiest = max(busiest, view.activity[joint])
+        view.stirring += (view.activity[joint] > config.views.least_activity) / JOINT_COUNT
     for joint in range(JOINT_COUNT):
         # Beyond the edge there are no events, but a joint there moves if any other does.
         if not on_sensor(optics, view.expected[joint, 0], view.expected[joint, 1]):
@@ -124,7 +134,12 @@ def _advance(
     for joint in TRUNK:
         across, down = across + keypoints[joint].velocity[0], down + keypoints[joint].velocity[1]
     walking = math.hypot(across, down) / len(TRUNK) > config.views.walking_speed * view.side
-    view.still_s = 0.0 if busiest > config.views.least_activity else view.still_s + step_s
+    if view.stirring > config.views.least_stirring:
+        sideways = (across * math.cos(view.turn) + down * math.sin(view.turn)) / len(TRUNK)
+        view.pace += (sideways / view.side - view.pace) * min(step_s / config.views.pace_s, 1)
+    # Someone who walks towards a camera fires few events between two steps.
+    patience = config.views.striding_patience if striding else 1
+    view.still_s = 0.0 if view.stirring else view.still_s + step_s / patience
     view.standing_s = 0.0 if walking else view.standing_s + step_s
     view.detections += 1
     expect_keypoints(view, keypoints)

@@ -17,7 +17,7 @@ from evpose.skeleton import JOINT_COUNT
 from evpose.tracking.misfit import misfit
 from evpose.tracking.occlusion import hidden_share
 from evpose.tracking.staleness import trunk_drift_m, update_drifts
-from evpose.tracking.views import at_edge, drop_view, is_moving, is_walking, swap_sides
+from evpose.tracking.views import at_edge, drop_view, is_moving, is_smeared, is_walking, swap_sides
 
 
 @kernel
@@ -53,16 +53,15 @@ def miss_weight(view: Record, optics: Record, config: Record) -> float:
     """
     if view.outcome == HIDDEN:
         return config.association.hidden_doubt
-    stirring = 0.0
-    for joint in range(JOINT_COUNT):
-        stirring += (view.activity[joint] > config.views.least_activity) / JOINT_COUNT
     could_leave = is_walking(view, config) or at_edge(view, optics, config.views.edge)
-    weight = 1.0 if could_leave else max(stirring**2, config.association.still_doubt)
+    weight = 1.0 if could_leave else max(view.stirring**2, config.association.still_doubt)
     return weight * max(1 - 2 * hidden_share(view), config.association.hidden_doubt)
 
 
 @kernel
 def _weigh_doubt(view: Record, optics: Record, step_s: float, config: Record) -> None:
+    if view.outcome == SEEN and is_smeared(view, config):
+        view.outcome = MISSED
     failed = view.outcome in (MISSED, HIDDEN)
     if view.outcome == SEEN:
         view.doubt_s = max(view.doubt_s - step_s, 0.0)

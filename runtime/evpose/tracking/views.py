@@ -20,7 +20,17 @@ def is_moving(view: Record, config: Record) -> bool:
 
 @fast_kernel
 def is_walking(view: Record, config: Record) -> bool:
-    return bool(view.standing_s < config.views.traces_last_s)
+    """Whether the person walks, or did just before their last events and these still show."""
+    return bool(max(view.standing_s - view.still_s, view.still_s) < config.views.traces_last_s)
+
+
+@fast_kernel
+def is_smeared(view: Record, config: Record) -> bool:
+    """A walker who stops leaves a sharp trace. One who walks out of sight leaves a smear."""
+    rules = config.views
+    ceased = view.stirring <= rules.least_stirring and abs(view.pace) > rules.smearing_pace
+    bar = min(view.usual_quality - rules.smeared_by, rules.smeared_quality)
+    return bool(view.settled and ceased and view.quality < bar)
 
 
 @fast_kernel
@@ -57,7 +67,7 @@ def start_view(
 ) -> None:
     view.active, view.settled, view.used, view.serial = True, False, False, serial
     view.settled_s = view.still_s = view.standing_s = view.doubt_s = view.twin_s = 0
-    view.misfit = view.swapped = view.detections = 0
+    view.misfit = view.stirring = view.pace = view.swapped = view.detections = 0
     view.dark, view.witness = False, NOBODY
     for joint in range(JOINT_COUNT):
         view.drift_m[joint] = 0
@@ -70,7 +80,7 @@ def restart_view(view: Record, keypoints: np.ndarray, detection: Record, config:
     kalman.start(keypoints, detection.pixels, detection.errors)
     view.outcome, view.presence, view.turn = SEEN, detection.presence, detection.turn
     expect_keypoints(view, keypoints)
-    view.quality = quality_of(detection, config)
+    view.quality = view.usual_quality = quality_of(detection, config)
 
 
 @fast_kernel
@@ -95,6 +105,9 @@ def correct_view(
     """Take in a detection, whichever way round its left and right fit the view's."""
     quality = quality_of(detection, config.association)
     view.quality += (quality - view.quality) * min(step_s / config.association.quality_memory_s, 1)
+    if view.stirring > config.views.least_stirring:
+        share = min(step_s / config.association.usual_quality_memory_s, 1)
+        view.usual_quality += (quality - view.usual_quality) * share
     preference = _log_odds_of_mirroring(keypoints, detection)
     # Where left and right come close, the past says little about which is which.
     view.swapped = max(view.swapped, -config.sides.kept_s * abs(preference))
