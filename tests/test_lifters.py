@@ -43,8 +43,8 @@ def test_streaming_equals_the_whole_sequence_at_any_rate(rig, take, options, rep
     )
     engine, step_s = open_engine(graph, "cpu", 1), 0.02 / repeats
     engines = SimpleNamespace(lifter=model.spec, lifter_for=lambda _: engine)
-    lifter = StreamingLifter(engines, 2, step_s, TrackerConfig().record)
-    scene, inputs, streamed = empty_scene(rig.cameras, UP), [], []
+    lifter = StreamingLifter(engines, 2, step_s)
+    scene, inputs, streamed = empty_scene(rig.cameras, UP, TrackerConfig()), [], []
     make_up_person(scene)
     scene.tracks["moving"] = True
     for pixels in np.stack([one.joints_px for one in take], axis=1)[: 60 * repeats]:

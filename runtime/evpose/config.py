@@ -87,14 +87,13 @@ class ViewConfig:
     still_after_s: float = 0.15
     #: So many times longer for someone who is crossing the floor.
     striding_patience: float = 4.0
-    pace_s: float = 1.0
+    pace_s: float = 1.5
     #: With activity at no more than this share of the joints, a walk has ceased.
     least_stirring: float = 0.25
     #: A walker has gone, not stopped, if their trace's quality is under this and so much less
     #: than it was.
     smeared_quality: float = 4.0
     smeared_by: float = 3.0
-    smearing_pace: float = 0.15
     #: Sides a second.
     walking_speed: float = 0.12
     #: How long after someone's last step their traces still show whether they stopped or left.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evpose.config import TrackerConfig
 from evpose.geometry.camera import MAX_CAMERAS, Camera
 from evpose.geometry.floor import FLOOR_DTYPE
 from evpose.skeleton import BONES, JOINT_COUNT
@@ -80,7 +81,7 @@ VIEW_ESTIMATE = _layout(
     still_s=float,
     standing_s=float,
     stirring=float,  # the share of the joints with activity
-    pace=float,  # across the image while they moved, in sides a second
+    pace=float,  # across the image, smoothed over a few strides, in sides a second
     doubt_s=float,
     twin_s=float,
     misfit=float,
@@ -149,6 +150,8 @@ COUNTERS = _layout(tracks=int, views=int, ids=int, live=int)
 
 
 class SceneState(NamedTuple):
+    #: (1,) of `TrackerConfig.record`. Compiled code takes an array far sooner than a record.
+    config: np.ndarray
     #: (cameras,) of `OPTICS_DTYPE`, which nothing writes, and of `RIG_STATE`, which health does.
     optics: np.ndarray
     rig: np.ndarray
@@ -164,10 +167,11 @@ class SceneState(NamedTuple):
     floor: np.ndarray
 
 
-def empty_scene(cameras: Sequence[Camera], up: np.ndarray) -> SceneState:
+def empty_scene(cameras: Sequence[Camera], up: np.ndarray, config: TrackerConfig) -> SceneState:
     rig, each = np.zeros(len(cameras), RIG_STATE), (MAX_TRACKS, len(cameras))
     rig["up"], rig["down"] = up, -up
     return SceneState(
+        np.array([config.record]),
         np.concatenate([camera.optics for camera in cameras]),
         rig,
         np.zeros(MAX_TRACKS, PERSON_TRACK),
@@ -180,8 +184,8 @@ def empty_scene(cameras: Sequence[Camera], up: np.ndarray) -> SceneState:
     )
 
 
-def is_empty(scene: SceneState) -> bool:
-    return not scene.counters[0]["live"]
+def live_tracks(scene: SceneState) -> int:
+    return scene.counters.item()[-1]
 
 
 def make_up_person(scene: SceneState) -> None:

@@ -30,7 +30,7 @@ from evpose.model.bundle import DEFAULT_MODEL, Bundle
 from evpose.model.engines import Backend, Engines
 from evpose.model.spec import SurfaceSpec
 from evpose.pose import Pose
-from evpose.scene import empty_scene, is_empty, make_up_person
+from evpose.scene import empty_scene, live_tracks, make_up_person
 from evpose.skeleton import HEIGHTS_M
 from evpose.tracking.association import associate
 from evpose.tracking.prediction import predict
@@ -105,7 +105,7 @@ class Tracker:
             if age_us >= oldest_us:
                 self.skipped += wanted
                 continue
-            if self._frontend.anything_moves or not is_empty(self.scene):
+            if live_tracks(self.scene) or self._frontend.anything_moves:
                 self._step(t_us, self._elapsed_s, done)
             self._elapsed_s = 0.0
             if wanted:
@@ -115,18 +115,18 @@ class Tracker:
         return poses
 
     def _step(self, t_us: int, elapsed_s: float, done: StageListener) -> None:
-        scene, activity, config = self.scene, self._frontend.activity, self.config.record
-        predict(scene, activity, elapsed_s, config)
+        scene, activity = self.scene, self._frontend.activity
+        predict(scene, activity, elapsed_s)
         rois = self._choose_rois(scene, activity, elapsed_s)
         rois = self._up_finder.add_sweeps(scene, rois, elapsed_s)
         done("predict")
         detections = self._detector.run(self._frontend.rasters, scene, rois, t_us, done)
         detections = self._up_finder.take_sweeps(scene, detections)
-        associate(scene, detections, activity.grids, elapsed_s, config)
+        associate(scene, detections, activity.grids, elapsed_s)
         done("associate")
         self._lifter.run(scene, elapsed_s)
         done("lift")
-        fuse(scene, self._height, elapsed_s, config)
+        fuse(scene, self._height, elapsed_s)
         self._monitor.watch(scene, activity, elapsed_s)
         done("fuse")
 
@@ -178,7 +178,7 @@ class Tracker:
         self._synchroniser.dropped += count
 
     def _start(self) -> None:
-        engines, config, record = self._engines, self.config, self.config.record
+        engines, config = self._engines, self.config
         # The stages break ties by the cameras' order, so theirs does not depend on the caller's.
         self._order = canonical_order(self.cameras)
         cameras = [self.cameras[camera] for camera in self._order]
@@ -186,15 +186,15 @@ class Tracker:
         likely_up = self.rig.likely_up if self.rig else usual_up(cameras)
         up = likely_up if self._stated_up is None else self._stated_up
         #: What the stages know, in their own order of the cameras.
-        self.scene = scene = empty_scene(cameras, up)
+        self.scene = scene = empty_scene(cameras, up, config)
         self._synchroniser = Synchroniser([camera.size for camera in self.cameras], self._step_hz)
         self._frontend = Frontend(engines.detector, [c.size for c in cameras], self._pool, config)
-        self._choose_rois = RoiChooser(self._frontend.activity, not crops, record)
+        self._choose_rois = RoiChooser(self._frontend.activity, not crops)
         self._up_finder = UpFinder(scene, cameras, stated, crops, config.up)
-        self._detector = Detector(engines, self._pool, record)
-        self._lifter = StreamingLifter(engines, len(cameras), self._step_s, record)
+        self._detector = Detector(engines, self._pool)
+        self._lifter = StreamingLifter(engines, len(cameras), self._step_s)
         self._monitor = CalibrationMonitor(scene, self._order, self._lifter, config)
-        self._reporter = Reporter(self.cameras, record)
+        self._reporter = Reporter(self.cameras)
         self._elapsed_s, self.skipped = 0.0, 0
 
     def _warm_up(self) -> None:

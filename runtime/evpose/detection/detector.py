@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evpose._util.jit import Record, fast_kernel
+from evpose._util.jit import fast_kernel
 from evpose._util.timing import StageListener, untimed
 from evpose._util.workers import WorkerPool
 from evpose.detection.keypoints import DETECTION_DTYPE, decode
@@ -14,7 +14,7 @@ from evpose.detection.roi import to_sensor
 from evpose.frontend.raster import Raster
 from evpose.model.engines import Engines
 from evpose.model.spec import SurfaceSpec
-from evpose.scene import SceneState
+from evpose.scene import NOBODY, SceneState, live_tracks
 from evpose.skeleton import JOINT_COUNT, MIRROR
 
 #: An ROI's keypoints and their expected errors, in the sensor's pixels.
@@ -34,8 +34,8 @@ _NONE = np.zeros(0, DETECTION)
 
 
 class Detector:
-    def __init__(self, engines: Engines, pool: WorkerPool, config: Record) -> None:
-        self._spec, self._pool, self._config = engines.detector, pool, config["roi"]
+    def __init__(self, engines: Engines, pool: WorkerPool) -> None:
+        self._spec, self._pool = engines.detector, pool
         self._engines = engines.detectors(engines.threads)
 
     def run(
@@ -52,6 +52,7 @@ class Detector:
             return _NONE
         decoded, shares = np.empty(count, DETECTION_DTYPE), min(count, len(self._engines))
         cameras, boxes, turns = rois["camera"].tolist(), rois["box"], rois["turn"].tolist()
+        tracks, crowd = rois["track"].tolist(), live_tracks(scene) > 1
 
         def work(share: int) -> None:
             engine, timed = self._engines[share], untimed if share else done
@@ -61,9 +62,8 @@ class Detector:
                 for index in range(start, start + rows):
                     shown, raster = batch[index - start], rasters[cameras[index]]
                     boxes[index] = raster.draw(t_us, boxes[index], shown, turns[index])
-                    if isinstance(spec, SurfaceSpec):
-                        people = scene.tracks, scene.views
-                        blank_others(*people, rois[index], spec.empty_level, self._config, shown)
+                    if isinstance(spec, SurfaceSpec) and (crowd or tracks[index] == NOBODY):
+                        blank_others(scene, rois[index], spec.empty_level, shown)
                 timed("rasterise")
                 outputs = engine.run(rows)
                 timed("detect")

@@ -7,25 +7,19 @@ import numpy as np
 from evpose._util.jit import Record, fast_kernel
 from evpose.detection.roi import to_sensor
 from evpose.geometry.silhouette import lower_to_body, trunk_middle
-from evpose.scene import ENDED, NOBODY
+from evpose.scene import ENDED, NOBODY, SceneState
 
 #: Pixels are blanked in squares of this side.
 _CELL = 4
 
 
 @fast_kernel
-def blank_others(
-    tracks: np.ndarray,
-    views: np.ndarray,
-    roi: Record,
-    empty_level: int,
-    config: Record,
-    surfaces: np.ndarray,
-) -> None:
+def blank_others(scene: SceneState, roi: Record, empty_level: int, surfaces: np.ndarray) -> None:
     """Empty the parts of an ROI's `surfaces` that are nearer to someone else than to its person.
 
     `roi.box` is what they show. Such a Voronoi cell also leaves out the others' fading trails.
     """
+    tracks, views, config = scene.tracks, scene.views, scene.config[0].roi
     rows, columns = surfaces.shape[0] // _CELL, surfaces.shape[1] // _CELL
     cos, sin = math.cos(roi.turn), math.sin(roi.turn)
     middle_x, middle_y = to_sensor(roi.box, cos, sin, 0.5, 0.5)

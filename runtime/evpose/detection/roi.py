@@ -28,8 +28,8 @@ _DITHER_STEPS = (0.7549, 0.5698)
 class RoiChooser:
     """`whole_views` is for a detector that always sees all of a camera, and gets one ROI each."""
 
-    def __init__(self, activity: Activity, whole_views: bool, config: Record) -> None:
-        self._whole_views, self._config = whole_views, config
+    def __init__(self, activity: Activity, whole_views: bool) -> None:
+        self._whole_views = whole_views
         self._rois = np.zeros(MAX_TRACKS * len(activity.grids) + _MOST_SEARCHES_A_STEP, ROI)
         self._searches = np.zeros(1, _SEARCHES)[0]
         self._searched = np.zeros(activity.levels.shape, SEARCHED)
@@ -38,7 +38,7 @@ class RoiChooser:
     def __call__(self, scene: SceneState, activity: Activity, elapsed_s: float) -> np.ndarray:
         """The ROIs of this instant, which the next call overwrites."""
         memory = self._searches, self._searched
-        count = _choose(scene, activity, elapsed_s, self._config, *memory, self._rois)
+        count = _choose(scene, activity, elapsed_s, *memory, self._rois)
         rois = self._rois[:count]
         if self._whole_views:
             oldest_first = rois[np.argsort(_seniority(scene, rois), kind="stable")]
@@ -56,12 +56,11 @@ def _choose(
     scene: SceneState,
     activity: Activity,
     elapsed_s: float,
-    config: Record,
     searches: Record,
     searched: np.ndarray,
     rois: np.ndarray,
 ) -> int:
-    count, busy, optics, rig = 0, False, scene.optics, scene.rig
+    count, busy, config, optics, rig = 0, False, scene.config[0], scene.optics, scene.rig
     for row in range(MAX_TRACKS):
         if scene.tracks[row].stage == ENDED:
             continue

@@ -10,7 +10,7 @@ from evpose.fusion.motion import trunk_velocity
 from evpose.geometry.algebra import load, norm
 from evpose.geometry.camera import Camera, project_points
 from evpose.pose import HALF_CONFIDENCE_M, Pose
-from evpose.scene import COASTING, CONFIRMED, MAX_PEOPLE, MAX_TRACKS, SceneState, is_empty
+from evpose.scene import COASTING, CONFIRMED, MAX_PEOPLE, MAX_TRACKS, SceneState, live_tracks
 from evpose.skeleton import JOINT_COUNT
 from evpose.tracking.life_cycle import nearest_camera_m
 
@@ -27,8 +27,8 @@ def absent(t_us: int) -> Pose:
 class Reporter:
     """`cameras` are in the caller's order."""
 
-    def __init__(self, cameras: Sequence[Camera], config: Record) -> None:
-        self._optics, self._config = np.concatenate([camera.optics for camera in cameras]), config
+    def __init__(self, cameras: Sequence[Camera]) -> None:
+        self._optics = np.concatenate([camera.optics for camera in cameras])
         self._people = np.zeros((MAX_TRACKS, 3), np.int64)
         self._first: int | None = None
         #: How many people the last Pose left out.
@@ -36,10 +36,10 @@ class Reporter:
         self._warned = False
 
     def __call__(self, scene: SceneState, t_us: int) -> Pose:
-        if is_empty(scene):
+        if not live_tracks(scene):
             self._first, self.left_out = None, 0
             return absent(t_us)
-        self.left_out, *arrays = _report(scene, self._optics, self._config, self._people)
+        self.left_out, *arrays = _report(scene, self._optics, self._people)
         if self.left_out and not self._warned:
             _log.warning("There are more than %d people. Only the nearest are given.", MAX_PEOPLE)
             self._warned = True
@@ -62,9 +62,9 @@ class Reporter:
 
 @kernel
 def _report(
-    scene: SceneState, optics: np.ndarray, config: Record, people: np.ndarray
+    scene: SceneState, optics: np.ndarray, people: np.ndarray
 ) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    present = _list_present(scene.tracks, scene.views, people)
+    config, present = scene.config[0], _list_present(scene.tracks, scene.views, people)
     count = min(present, MAX_PEOPLE)
     xyz, velocity = np.empty((count, JOINT_COUNT, 3)), np.empty((count, JOINT_COUNT, 3))
     confidence = np.empty((count, JOINT_COUNT))

@@ -14,9 +14,9 @@ from evpose.scene import ENDED, MAX_TRACKS, SceneState
 
 
 @kernel
-def fuse(scene: SceneState, height: float, step_s: float, config: Record) -> None:
+def fuse(scene: SceneState, height: float, step_s: float) -> None:
     """`height` is what a new person is taken to be, in metres."""
-    used = np.empty(len(scene.optics), np.int64)
+    config, used = scene.config[0], np.empty(len(scene.optics), np.int64)
     for row in range(MAX_TRACKS):
         track, skeleton, views = scene.tracks[row], scene.skeletons[row], scene.views[row]
         if track.stage == ENDED:

@@ -9,7 +9,7 @@ from statistics import median_high
 
 import numpy as np
 
-from evpose._util.jit import Record, kernel
+from evpose._util.jit import kernel
 from evpose.config import MonitorConfig, TrackerConfig
 from evpose.errors import EventError, RigError
 from evpose.frontend.activity import Activity
@@ -37,7 +37,7 @@ class CalibrationMonitor:
         lifter: StreamingLifter,
         config: TrackerConfig,
     ) -> None:
-        self._numbers, self._config, count = numbers, config, len(numbers)
+        self._numbers, count = numbers, len(numbers)
         ring = {frozenset((camera, (camera + 1) % count)) for camera in range(count)}
         neighbours = [pair for pair in combinations(range(count), 2) if frozenset(pair) in ring]
         self._pairs = [PairMonitor(scene, pair, numbers, lifter, config) for pair in neighbours]
@@ -48,7 +48,7 @@ class CalibrationMonitor:
         self._now_s += step_s
         if self._now_s < self._next_s:
             return
-        moving = _moving_views(scene.tracks, scene.views, self._config.record)
+        moving = _moving_views(scene)
         due = [pair for pair in self._pairs if pair.next_s <= self._now_s]
         if any([pair.sample(scene, moving, self._now_s) for pair in due]):  # noqa: C419 (all run)
             self._judge(scene)
@@ -58,7 +58,7 @@ class CalibrationMonitor:
 
     def warm_up(self, scene: SceneState) -> None:
         for pair in self._pairs[:1]:
-            pair.sample(scene, scene.views["settled"].T, 0.0)
+            pair.sample(scene, _moving_views(scene) | scene.views["settled"].T, 0.0)
 
     def _check_for_copies(self, activity: Activity) -> None:
         totals = activity.grids["total"].tolist()
@@ -229,8 +229,9 @@ def _named(numbers: Sequence[int], cameras: tuple[int, int]) -> str:
 
 
 @kernel
-def _moving_views(tracks: np.ndarray, views: np.ndarray, config: Record) -> np.ndarray:
+def _moving_views(scene: SceneState) -> np.ndarray:
     """(cameras, tracks)"""
+    tracks, views, config = scene.tracks, scene.views, scene.config[0]
     moving = np.empty((views.shape[1], len(tracks)), np.bool_)
     for row in range(len(tracks)):
         for camera in range(len(moving)):

@@ -22,8 +22,8 @@ _BATCH = 2
 
 
 class StreamingLifter:
-    def __init__(self, engines: Engines, cameras: int, step_s: float, config: Record) -> None:
-        spec, self._step_s, self._config = engines.lifter, step_s, config
+    def __init__(self, engines: Engines, cameras: int, step_s: float) -> None:
+        spec, self._step_s = engines.lifter, step_s
         self._engines = [engines.lifter_for(count + 1) for count in range(min(cameras, _BATCH))]
         self._inputs = _places(spec.features, FEATURES)
         self._outputs = _places(spec.outputs, LIFTER_OUTPUTS)
@@ -38,16 +38,14 @@ class StreamingLifter:
 
     def run(self, scene: SceneState, elapsed_s: float) -> None:
         """Update the `shapes` of the views that are used, for everyone who moves."""
-        features, memory, config = self._features, self._memory, self._config
-        count = _prepare(
-            scene, round(elapsed_s / self._step_s), config, features, memory, self._queue
-        )
+        features, memory = self._features, self._memory
+        count = _prepare(scene, round(elapsed_s / self._step_s), features, memory, self._queue)
         for start in range(0, count, len(self._engines)):
             batch = self._queue[start : min(start + len(self._engines), count)]
             engine = self._engines[len(batch) - 1]
             layers = self._inputs, self._lags, self._bounds
             _load(scene.shapes, batch, features, memory, *layers, *engine.inputs)
-            _store(scene.shapes, batch, *engine.run(), self._outputs, config, memory)
+            _store(scene.shapes, batch, *engine.run(), self._outputs, scene.config, memory)
 
     def alone(self, scene: SceneState, views: np.ndarray, past: np.ndarray) -> np.ndarray:
         """Shapes for two `views` (row, camera) that owe nothing to the rig.
@@ -58,7 +56,7 @@ class StreamingLifter:
         engine, shapes = self._engines[-1], np.zeros(len(views), SHAPE)
         _load_alone(scene, views, past, self._inputs, shapes, *engine.inputs)
         lifted, past[:] = engine.run()
-        _finish_alone(lifted, self._outputs, self._config, shapes)
+        _finish_alone(lifted, self._outputs, scene.config, shapes)
         return shapes
 
     def blank_past(self) -> np.ndarray:
@@ -75,13 +73,12 @@ def _places(names: tuple[str, ...], known: tuple[str, ...]) -> np.ndarray:
 def _prepare(
     scene: SceneState,
     steps: int,
-    config: Record,
     features: np.ndarray,
     memory: np.ndarray,
     queue: np.ndarray,
 ) -> int:
     """Fill in the features of the views to be lifted, and list those in `queue`."""
-    count, optics = 0, scene.optics
+    count, config, optics = 0, scene.config[0], scene.optics
     for row in range(MAX_TRACKS):
         track, views, shapes = scene.tracks[row], scene.views[row], scene.shapes[row]
         if track.stage == ENDED:
@@ -176,9 +173,10 @@ def _store(
     lifted: np.ndarray,
     deeper: np.ndarray,
     outputs: np.ndarray,
-    config: Record,
+    configs: np.ndarray,
     memory: np.ndarray,
 ) -> None:
+    config = configs[0]
     for slot in range(len(batch)):
         row, camera = batch[slot, 0], batch[slot, 1]
         shape = shapes[row, camera]
@@ -238,7 +236,7 @@ def _load_alone(
 
 @kernel
 def _finish_alone(
-    lifted: np.ndarray, outputs: np.ndarray, config: Record, shapes: np.ndarray
+    lifted: np.ndarray, outputs: np.ndarray, configs: np.ndarray, shapes: np.ndarray
 ) -> None:
     for slot in range(len(shapes)):
-        _finish(lifted[slot], outputs, 0.0, config, shapes[slot])
+        _finish(lifted[slot], outputs, 0.0, configs[0], shapes[slot])

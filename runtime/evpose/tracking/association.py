@@ -22,10 +22,9 @@ from evpose.tracking.views import correct_view, mirror, quality_of, restart_view
 
 
 @kernel
-def associate(
-    scene: SceneState, detections: np.ndarray, grids: np.ndarray, step_s: float, config: Record
-) -> None:
+def associate(scene: SceneState, detections: np.ndarray, grids: np.ndarray, step_s: float) -> None:
     """Take in an instant's detections, which this reorders left for right as it needs."""
+    config = scene.config[0]
     for index in range(len(detections)):
         _assign(scene, detections[index], step_s, config)
     review_views(scene, grids, step_s, config)

@@ -21,9 +21,10 @@ _SAME_RAY_COSINE = 0.99
 
 
 @kernel
-def predict(scene: SceneState, activity: Activity, step_s: float, config: Record) -> None:
+def predict(scene: SceneState, activity: Activity, step_s: float) -> None:
     """Say where each camera should see each person, and which of those views are `due` an ROI."""
-    tracks, views, optics, movers = scene.tracks, scene.views, scene.optics, 0
+    tracks, views, optics = scene.tracks, scene.views, scene.optics
+    config, movers = scene.config[0], 0
     for row in range(MAX_TRACKS):
         if tracks[row].stage != ENDED:
             movers += tracks[row].moving
@@ -134,9 +135,8 @@ def _advance(
     for joint in TRUNK:
         across, down = across + keypoints[joint].velocity[0], down + keypoints[joint].velocity[1]
     walking = math.hypot(across, down) / len(TRUNK) > config.views.walking_speed * view.side
-    if view.stirring > config.views.least_stirring:
-        sideways = (across * math.cos(view.turn) + down * math.sin(view.turn)) / len(TRUNK)
-        view.pace += (sideways / view.side - view.pace) * min(step_s / config.views.pace_s, 1)
+    sideways = (across * math.cos(view.turn) + down * math.sin(view.turn)) / len(TRUNK)
+    view.pace += (sideways / view.side - view.pace) * min(step_s / config.views.pace_s, 1)
     # Someone who walks towards a camera fires few events between two steps.
     patience = config.views.striding_patience if striding else 1
     view.still_s = 0.0 if view.stirring else view.still_s + step_s / patience

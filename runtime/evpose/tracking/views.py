@@ -20,15 +20,16 @@ def is_moving(view: Record, config: Record) -> bool:
 
 @fast_kernel
 def is_walking(view: Record, config: Record) -> bool:
-    """Whether the person walks, or did just before their last events and these still show."""
-    return bool(max(view.standing_s - view.still_s, view.still_s) < config.views.traces_last_s)
+    """Whether the person walks, or did so lately that their traces still show."""
+    rules = config.views
+    return bool(view.standing_s < rules.traces_last_s or abs(view.pace) > rules.walking_speed)
 
 
 @fast_kernel
 def is_smeared(view: Record, config: Record) -> bool:
     """A walker who stops leaves a sharp trace. One who walks out of sight leaves a smear."""
     rules = config.views
-    ceased = view.stirring <= rules.least_stirring and abs(view.pace) > rules.smearing_pace
+    ceased = view.stirring <= rules.least_stirring and abs(view.pace) > rules.walking_speed
     bar = min(view.usual_quality - rules.smeared_by, rules.smeared_quality)
     return bool(view.settled and ceased and view.quality < bar)
 
