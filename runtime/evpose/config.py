@@ -107,7 +107,7 @@ class ViewConfig:
     most_views: int = 4
     roi_budget: int = 16
     #: A view is tried if its worth is this much, or so many times that of one that it replaces.
-    least_worth: float = 0.3
+    least_worth: float = 0.15
     better_by: float = 1.6
     retry_s: float = 0.05
     #: The side of an ROI at which a view is worth half as much as a very near one, in pixels.
@@ -175,10 +175,10 @@ class AssociationConfig:
     largest_error_m: float = 0.08
     covariance_gain: float = 1.0
     #: The same for the logarithm of a person's height, from view to view.
-    size_error: float = 0.12
+    size_error: float = 0.15
     #: Beside someone else, a view is dropped if this much is hidden, or its quality is poor and
     #: so much worse than another's.
-    most_hidden: float = 0.7
+    most_hidden: float = 0.9
     poor_quality: float = 3.0
     worse_quality: float = 5.0
     #: The most misfit that an unusual body height may add.
@@ -336,6 +336,8 @@ class MonitorConfig:
     samples_on_trial: int = 100
     #: A further 1 is added if the lines of sight to the trunk miss by so many body heights.
     plain_miss: float = 0.2
+    #: Under this misfit of tracking's own, a pair that has been verified is not sampled.
+    plainly_fits: float = 0.6
     fits: float = 0.45
     fits_well: float = 0.55
     may_fit: float = 1.3

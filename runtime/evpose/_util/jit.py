@@ -17,9 +17,12 @@ int64: Callable[[Any], Any] = np.int64
 #: How many events ahead a loop should `prefetch`.
 LOOK_AHEAD = 16
 
+# No kernel is passed as a function pointer, and the wrapper for that takes time to compile.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def kernel[Function: Callable[..., object]](function: Function, fastmath: bool = False) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    compiled = numba.njit(function, **_OPTIONS, fastmath=fastmath)
     with suppress(RuntimeError):  # no folder can be written, so every start compiles
         compiled._cache = KernelCache(function)
     return compiled

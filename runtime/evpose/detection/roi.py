@@ -89,7 +89,7 @@ def _choose(
         roi = rois[count]
         roi.camera, roi.track, roi.wide = camera, NOBODY, False
         roi.turn = _squared(upright_turn(optics[camera], rig[camera].down, x, y), config.roi)
-        set_square(roi.box, x, y, side, False)
+        set_square(roi.box, x, y, side, np.bool_(False))
         count += 1
     return count
 

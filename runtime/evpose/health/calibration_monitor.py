@@ -124,6 +124,8 @@ class PairMonitor:
         if not (first and second):
             return False
         shared = [row for row in first if row in second]
+        if self.verified and not self.fault and any(self._agrees(scene, row) for row in shared):
+            return False
         rows = shared[:1] * 2 or [first[0], second[self._candidate % len(second)]]
         views, config = np.array([*zip(rows, self.cameras, strict=True)]), self._config
         shapes = self._lifter.alone(scene, views, self._past)
@@ -140,6 +142,11 @@ class PairMonitor:
             and 2 * len(self._fits) >= config.samples_a_verdict
             and self._judge()
         )
+
+    def _agrees(self, scene: SceneState, row: int) -> bool:
+        """Whether tracking itself finds no fault with a person's two views."""
+        misfits = scene.views["misfit"][row].tolist()
+        return max(misfits[camera] for camera in self.cameras) < self._config.plainly_fits
 
     def _judge(self) -> bool:
         *usual, error, shared, expected, crowd = map(median_high, zip(*self._fits, strict=True))

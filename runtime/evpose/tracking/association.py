@@ -15,6 +15,7 @@ from evpose.scene import (
     SceneState,
 )
 from evpose.skeleton import JOINT_COUNT, TRUNK
+from evpose.tracking.kalman import errors_of
 from evpose.tracking.life_cycle import start_track, update_life_cycles
 from evpose.tracking.misfit import misfit
 from evpose.tracking.review import review_views
@@ -97,7 +98,7 @@ def _nearest_view(
             continue
         asked = row == detection.track
         gate = gates.new_view_gate if asked and not view.settled else gates.gate
-        leeway = _trunk_error(detection.errors) + _trunk_error(keypoints[row]["error"])
+        leeway = _trunk_error(detection.errors) + _trunk_error(errors_of(keypoints[row]))
         if trunks_apart(view.expected, detection.pixels) < gate * view.side + leeway:
             apart = poses_apart(view.expected, detection.pixels)
             # A doubtful track may be a copy of a solid one, and is no rival to it.

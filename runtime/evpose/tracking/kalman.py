@@ -17,6 +17,14 @@ _USUAL_STEP_S = 0.01
 
 
 @fast_kernel
+def errors_of(keypoints: np.ndarray) -> np.ndarray:
+    errors = np.empty(len(keypoints))
+    for joint in range(len(keypoints)):
+        errors[joint] = keypoints[joint].error
+    return errors
+
+
+@fast_kernel
 def start(keypoints: np.ndarray, pixels: np.ndarray, errors: np.ndarray) -> None:
     for joint in range(len(keypoints)):
         keypoint = keypoints[joint]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evpose._util.jit import Record, kernel
+from evpose._util.jit import Record, int64, kernel
 from evpose.frontend.activity import Activity, activity_near
 from evpose.fusion.motion import trunk_velocity
 from evpose.geometry.algebra import ORIGIN, dot, load, norm, plus
@@ -24,7 +24,7 @@ _SAME_RAY_COSINE = 0.99
 def predict(scene: SceneState, activity: Activity, step_s: float) -> None:
     """Say where each camera should see each person, and which of those views are `due` an ROI."""
     tracks, views, optics = scene.tracks, scene.views, scene.optics
-    config, movers = scene.config[0], 0
+    config, movers = scene.config[0], int64(0)
     for row in range(MAX_TRACKS):
         if tracks[row].stage != ENDED:
             movers += tracks[row].moving

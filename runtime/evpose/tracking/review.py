@@ -14,6 +14,7 @@ from evpose.scene import (
     SceneState,
 )
 from evpose.skeleton import JOINT_COUNT
+from evpose.tracking.kalman import errors_of
 from evpose.tracking.misfit import misfit
 from evpose.tracking.occlusion import hidden_share
 from evpose.tracking.staleness import trunk_drift_m, update_drifts
@@ -113,10 +114,7 @@ def _misfit_of(
     scene: SceneState, person: int, row: int, camera: int, step_s: float, gates: Record
 ) -> tuple[float, float]:
     """Of the view in `row` to the skeleton of `person`."""
-    errors = np.empty(JOINT_COUNT)
-    for joint in range(JOINT_COUNT):
-        errors[joint] = scene.keypoints[row, camera, joint].error
-    pixels = scene.views[row, camera].expected
+    pixels, errors = scene.views[row, camera].expected, errors_of(scene.keypoints[row, camera])
     return misfit(scene.skeletons[person], step_s, scene.optics[camera], pixels, errors, gates)
 
 

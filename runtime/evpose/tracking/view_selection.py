@@ -5,6 +5,7 @@ import numpy as np
 from evpose._util.jit import Record, kernel
 from evpose.geometry.algebra import dot, load, plus, unit
 from evpose.scene import NOBODY
+from evpose.skeleton import JOINT_COUNT
 from evpose.tracking.occlusion import hidden_share
 from evpose.tracking.views import drop_view, is_moving, is_walking
 
@@ -75,4 +76,7 @@ def _worth(
 
 @kernel
 def _stirs(view: Record, config: Record) -> bool:
-    return bool(view.activity.max() > config.least_activity)
+    for joint in range(JOINT_COUNT):  # noqa: SIM110 (Numba has no generators)
+        if view.activity[joint] > config.least_activity:
+            return True
+    return False
