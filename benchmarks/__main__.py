@@ -3,7 +3,7 @@ import importlib
 
 from testbed.scenes import DATA
 
-USUAL = ("speed", "accuracy", "behaviour", "rigs", "readers", "paper_models", "commands")
+USUAL = ("speed", "accuracy", "crowds", "behaviour", "rigs", "readers", "paper_models", "commands")
 ON_REQUEST = ("parity", "live", "soak", "gpu")
 
 parser = argparse.ArgumentParser(

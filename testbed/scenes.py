@@ -12,8 +12,10 @@ import evpose
 from evpose import Camera, Rig
 from evpose.geometry.rigfiles.parts import rigid, rotation_of
 from evpose.scoring import newest_at
+from evpose_sdk.evaluation.crowds import score_crowd
 from evpose_sdk.sim import motion as body
 from evpose_sdk.sim import procedural
+from evpose_sdk.sim.crowd import film_crowd, stage_crowd
 from evpose_sdk.sim.figure import dress
 from evpose_sdk.sim.scene import Scene
 from evpose_sdk.sim.sensor import Sensor
@@ -164,3 +166,30 @@ def rolled(rig, *degrees):
             for camera, turn in zip(rig.cameras, turns, strict=False)
         ]
     )
+
+
+def crowd(rig, clips, people, seed, seconds=8, staged_for=None):
+    """People who perform random `clips`, placed so that `staged_for`, or `rig`, sees them."""
+    rng = np.random.default_rng([people, seed])
+    return film_crowd(
+        stage_crowd(clips, staged_for or rig, people, rng, seconds), rig, Sensor(), rng
+    )
+
+
+def group(rig, spots, seed, seconds=3.0, more=()):
+    """Someone who exercises on each of some spots of the floor, and any `more` motions."""
+    rng = np.random.default_rng(seed)
+    motions = [
+        body.placed(_exercise(seconds, rng), np.array(at), rng.uniform(-1, 1)) for at in spots
+    ]
+    return film_crowd([*motions, *more], rig, Sensor(), rng)
+
+
+def walker(seed, seconds, through, heading):
+    """The motion of someone who walks straight `through` a spot, which they pass half-way."""
+    return _crossing(np.random.default_rng(seed), seconds, through, heading)
+
+
+def poses_and_score(tracker, take):
+    poses = list(evpose.track(tracker, *take.events))
+    return poses, score_crowd(poses, take.label_t_us, take.joints_xyz)

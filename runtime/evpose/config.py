@@ -166,6 +166,8 @@ class AssociationConfig:
     #: A view joins a skeleton below the first misfit, and is dropped above the second.
     joining_misfit: float = 0.9
     parting_misfit: float = 1.2
+    #: With nobody else about, a misfit is more likely a hard pose.
+    lone_parting_misfit: float = 1.8
     #: It goes to another track that it fits better by this much.
     handover_misfit: float = 0.3
     misfit_memory_s: float = 0.15

@@ -117,7 +117,7 @@ class PairMonitor:
         first, second = (moving[camera].nonzero()[0].tolist() for camera in self.cameras)
         wait_s = (
             self._config.sample_every_s
-            if first and second or self.verified
+            if (first and second) or self.verified
             else self._config.retry_s
         )
         self.next_s = now_s + wait_s - 1e-6

@@ -19,7 +19,7 @@ from evpose.tracking.kalman import errors_of
 from evpose.tracking.life_cycle import start_track, update_life_cycles
 from evpose.tracking.misfit import misfit
 from evpose.tracking.review import review_views
-from evpose.tracking.views import correct_view, mirror, quality_of, restart_view, start_view
+from evpose.tracking.views import correct_view, quality_of, restart_view, start_view
 
 
 @kernel
@@ -44,16 +44,12 @@ def _assign(scene: SceneState, detection: Record, step_s: float, config: Record)
     if detection.wide:
         view, better = views[asked], views[asked].quality + gates.reframing_quality
         if row in (asked, NOBODY) and quality_of(detection, gates) > better:
-            if detection.swapped > 0:
-                mirror(detection)
             restart_view(view, scene.keypoints[asked, camera], detection, gates)
     elif row == NOBODY:
         row = _best_skeleton(scene, detection, step_s, gates)
         if row == NOBODY and detection.presence > gates.least_presence:
             side = square_round(detection.pixels, detection.turn)[2]
             row = start_track(scene, optics.matrix[1, 1] / side)
-            if detection.swapped > 0:
-                mirror(detection)
         if row != NOBODY:
             scene.counters[0].views += 1
             start_view(
@@ -114,7 +110,7 @@ def _nearest_view(
 @kernel
 def _best_skeleton(scene: SceneState, detection: Record, step_s: float, gates: Record) -> int:
     """Of the people whom this camera lacks, the one that the detection fits, if any."""
-    best, least, mirrored, camera = NOBODY, gates.joining_misfit, False, detection.camera
+    best, least, camera = NOBODY, gates.joining_misfit, detection.camera
     for row in range(MAX_TRACKS):
         track, skeleton = scene.tracks[row], scene.skeletons[row]
         if (
@@ -126,9 +122,7 @@ def _best_skeleton(scene: SceneState, detection: Record, step_s: float, gates: R
         pixels, errors = detection.pixels, detection.errors
         direct, other = misfit(skeleton, step_s, scene.optics[camera], pixels, errors, gates)
         if min(direct, other) < least:
-            best, least, mirrored = row, min(direct, other), other < direct
-    if mirrored:
-        mirror(detection)
+            best, least = row, min(direct, other)
     return best
 
 
@@ -140,6 +134,4 @@ def _settle(
         view.settled_s = 0
     elif _trunk_error(detection.errors) < gates.sure_error * view.side:
         view.settled_s += step_s
-    if detection.swapped > 0:
-        mirror(detection)
     restart_view(view, keypoints, detection, gates)

@@ -47,6 +47,12 @@ def misfit(
 
 
 @kernel
+def fits_mirrored(skeleton: Record, direct: float, mirrored: float) -> bool:
+    """One view's skeleton may have its depths inside out, so it cannot tell another's sides."""
+    return bool(skeleton.views > 1 and mirrored < direct)
+
+
+@kernel
 def _fit(
     skeleton: Record,
     ahead_s: float,

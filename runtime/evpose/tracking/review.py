@@ -15,7 +15,7 @@ from evpose.scene import (
 )
 from evpose.skeleton import JOINT_COUNT
 from evpose.tracking.kalman import errors_of
-from evpose.tracking.misfit import misfit
+from evpose.tracking.misfit import fits_mirrored, misfit
 from evpose.tracking.occlusion import hidden_share
 from evpose.tracking.staleness import trunk_drift_m, update_drifts
 from evpose.tracking.views import at_edge, drop_view, is_moving, is_smeared, is_walking, swap_sides
@@ -33,7 +33,7 @@ def review_views(scene: SceneState, grids: np.ndarray, step_s: float, config: Re
             if views[camera].active:
                 _check_against_skeleton(scene, row, camera, step_s, config)
         _settle_sides(views, scene.keypoints[row], config.sides)
-        _drop_worst_misfit(views, config)
+        _drop_worst_misfit(views, scene.counters[0].live > 1, config)
         _drop_obscured(views, config)
     for row in range(MAX_TRACKS):
         for camera in range(len(scene.optics)):
@@ -95,7 +95,7 @@ def _check_against_skeleton(
         view.settled, view.misfit = True, min(direct, mirrored)
         if view.misfit > gates.joining_misfit:
             drop_view(view, config.views.retry_s)
-        elif mirrored < direct:
+        elif fits_mirrored(skeleton, direct, mirrored):
             swap_sides(view, keypoints)
         return
     shape, cost = scene.shapes[row, camera], min(direct, mirrored)
@@ -132,13 +132,14 @@ def _settle_sides(views: np.ndarray, keypoints: np.ndarray, config: Record) -> N
 
 
 @kernel
-def _drop_worst_misfit(views: np.ndarray, config: Record) -> None:
+def _drop_worst_misfit(views: np.ndarray, crowd: bool, config: Record) -> None:
     """Two views share their misfit, so the one that has more cause to be wrong goes."""
     worst, most, parting = NOBODY, 0.0, False
+    bar = config.association.parting_misfit if crowd else config.association.lone_parting_misfit
     for camera in range(len(views)):
         view = views[camera]
         if view.settled:
-            parting |= view.misfit > config.association.parting_misfit
+            parting |= view.misfit > bar
             suspicion = view.misfit * (
                 1 + view.dark + view.doubt_s / config.association.lost_after_s
             )
@@ -214,7 +215,11 @@ def _hand_over(scene: SceneState, row: int, camera: int, step_s: float, config: 
         if senior and borne_out and not scene.views[person, camera].settled:
             direct, other = _misfit_of(scene, person, row, camera, step_s, gates)
             if min(direct, other) < least:
-                best, least, mirrored = person, min(direct, other), other < direct
+                best, least, mirrored = (
+                    person,
+                    min(direct, other),
+                    fits_mirrored(skeleton, direct, other),
+                )
     if best == NOBODY:
         return
     scene.views[best, camera] = view

@@ -78,6 +78,8 @@ def start_view(
 @fast_kernel
 def restart_view(view: Record, keypoints: np.ndarray, detection: Record, config: Record) -> None:
     """Until a view has settled, each detection is better framed than the last, and replaces it."""
+    if detection.swapped > 0:
+        mirror(detection)
     kalman.start(keypoints, detection.pixels, detection.errors)
     view.outcome, view.presence, view.turn = SEEN, detection.presence, detection.turn
     expect_keypoints(view, keypoints)
