@@ -176,13 +176,17 @@ def crowd(rig, clips, people, seed, seconds=8, staged_for=None):
     )
 
 
-def group(rig, spots, seed, seconds=3.0, more=()):
-    """Someone who exercises on each of some spots of the floor, and any `more` motions."""
+def exercise_at(spot, seconds, rng, stop_s=np.inf):
+    motion = body.placed(_exercise(seconds, rng), np.array(spot), rng.uniform(-1, 1))
+    speed = np.clip((stop_s - np.arange(len(motion)) / body.RATE_HZ) / 0.3, 0, 1)
+    return body.at_frames(motion, np.cumsum(speed))
+
+
+def group(rig, spots, seed, seconds=3.0):
+    """Someone who exercises on each of some spots of the floor."""
     rng = np.random.default_rng(seed)
-    motions = [
-        body.placed(_exercise(seconds, rng), np.array(at), rng.uniform(-1, 1)) for at in spots
-    ]
-    return film_crowd([*motions, *more], rig, Sensor(), rng)
+    motions = [exercise_at(spot, seconds, rng) for spot in spots]
+    return film_crowd(motions, rig, Sensor(), rng)
 
 
 def walker(seed, seconds, through, heading):

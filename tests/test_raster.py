@@ -160,3 +160,16 @@ def test_a_narrow_or_mirrored_crop_shows_what_the_square_does(take, side):
     assert narrow.max() > 100
     for found in (narrow, mirrored[:, ::-1]):
         assert np.abs(found.astype(int) - square[:, 16:112]).max() <= 1
+
+
+@pytest.mark.parametrize("degrees", [35, 90, 180, -100])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_turned_crop_shows_each_event_where_the_geometry_puts_it(degrees, mirrored):
+    raster, out = SurfaceRaster(SurfaceSpec(), (346, 260)), np.zeros((128, 96, 4), "u1")
+    raster.add(events_of(*[(0, x, y, 1) for x in (189, 190, 191) for y in (99, 100, 101)]))
+    box = np.array([234.0, 66, -128, 128] if mirrored else [106.0, 66, 128, 128])
+    raster.draw(1, box, out, np.radians(degrees))
+    offset = complex(190.5 - 170, 100.5 - 130) * np.exp(-1j * np.radians(degrees))
+    found = np.argwhere(out[..., 0] > EMPTY_LEVEL).mean(axis=0) + 0.5
+    expected = 64 + offset.imag, 48 + offset.real * (-1 if mirrored else 1)
+    np.testing.assert_allclose(found, expected, atol=0.5)

@@ -1,5 +1,6 @@
 """Checkpoints that earlier releases wrote, with the outputs that those releases gave for them."""
 
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -46,3 +47,23 @@ def test_no_checkpoint_leaves_its_conventions_to_the_defaults(tmp_path, name, st
     assert read_checkpoint(tmp_path / "old.ckpt")["recipe"] == {"name": name, **stated}
     save_checkpoint(build_model(name), tmp_path / "new.ckpt")
     assert torch.load(tmp_path / "new.ckpt")["recipe"].keys() == {"name", *stated}
+
+
+def test_the_demo_s_poses_stay_near_those_of_the_last_release(poses):
+    golden = np.load(RELEASED / "v3.demo_poses.npz")
+    assert np.linalg.norm(newest_at(poses, golden["t_us"]) - golden["xyz"], axis=-1).mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("release", "error_mm"), [("4b5b280", 27.5), ("585cf7a", 25.1), ("f0541c5", 25.4)]
+)
+def test_each_release_s_own_bundle_tracks_the_demo_as_under_0_3_0(
+    rig, take, tmp_path, release, error_mm
+):
+    command = ["git", "show", f"{release}:runtime/evpose/assets/default.evpose"]
+    shown = subprocess.run(command, cwd=ROOT, capture_output=True)
+    if shown.returncode:
+        pytest.skip("needs the repository's history")
+    (tmp_path / "old.evpose").write_bytes(shown.stdout)
+    poses = scenes.poses_of(evpose.Tracker(rig, tmp_path / "old.evpose"), take)
+    assert mean_error_mm(poses, take[0].label_t_us, take[0].joints_xyz) < 1.1 * error_mm

@@ -10,6 +10,8 @@ import pytest
 import evpose
 from evpose import EvposeError, demo
 from evpose.scoring import mean_error_mm
+from evpose_sdk.sim.crowd import film_crowd
+from evpose_sdk.sim.sensor import Sensor
 from testbed import scenes
 from testbed.support import assert_same_poses, events_of, run, shifted
 
@@ -143,3 +145,38 @@ assert tracker.push(0, take[0]) + tracker.push(1, take[1])
 print(len(before) > 20, compiled() - before, {{"torch", "evpose_sdk"}} & set(sys.modules))
 """
     assert run(sys.executable, "-c", code) == "True set() set()\n"
+
+
+@pytest.mark.parametrize("packet_us", [30_000, 130_000])
+def test_velocities_are_true_when_a_live_loop_skips(tracker, rig, packet_us):
+    walk = scenes.walker(0, 2, (0, 0), np.pi / 2)
+    take = film_crowd([walk], rig, Sensor(), np.random.default_rng(0))
+    ends = np.arange(packet_us, 2_000_000, packet_us)
+    packets = [np.split(events, np.searchsorted(events["t"], ends)) for events in take.events]
+    poses = [
+        pose
+        for number, end in enumerate(ends)
+        for camera in (0, 1)
+        for pose in tracker.push(camera, packets[camera][number], end, most_poses=1)
+        if pose.t_us > 900_000
+    ]
+    true = np.diff(take.joints_xyz[0, [90, 190], 5], axis=0)[0]
+    assert tracker.skipped > 100
+    np.testing.assert_allclose(np.mean([p.velocity[5] for p in poses], axis=0), true, atol=0.1)
+
+
+@pytest.mark.parametrize("rate_hz", [10, 25, 50])
+def test_a_lower_rate_runs_the_detector_less(rig, take, rate_hz):
+    tracker, stages = evpose.Tracker(rig, rate_hz=rate_hz, threads=1), []
+    tracker.on_stage = stages.append
+    poses = scenes.poses_of(tracker, take)
+    assert 1.8 * len(poses) < stages.count("keypoints") < 2.4 * len(poses)
+
+
+@pytest.mark.parametrize("heading", [0, np.pi, np.pi / 2])
+def test_someone_who_walks_far_away_is_tracked_and_not_held(heading):
+    camera = evpose.Camera.guessed((346, 260), 61).aimed(np.array([4.8, 0, 1.5]), scenes.MIDDLE)
+    rig, rng = evpose.Rig([camera]), np.random.default_rng(4)
+    take = film_crowd([scenes.walker(4, 3, (0, 0), heading)], rig, Sensor(threshold=0.35), rng)
+    poses = list(evpose.track(evpose.Tracker(rig), *take.events))
+    assert {pose.state for pose in poses[60:]} == {"tracked"}
