@@ -25,8 +25,8 @@ def room(*spots):
 
 
 def make_tentative(scene, row, presence):
-    scene.tracks[row][["stage", "id", "evidence"]] = TENTATIVE, 0, 0
-    scene.views[row, 0][["outcome", "presence"]] = SEEN, presence
+    scene.tracks[["stage", "id", "evidence"]][row] = TENTATIVE, 0, 0
+    scene.views[["outcome", "presence"]][row, 0] = SEEN, presence
 
 
 def seconds_until(scene, stage, row=0, step_s=0.001, longest_s=5):
@@ -59,7 +59,7 @@ def test_a_tentative_track_that_the_detector_doubts_ends_without_an_id():
 def test_misses_end_a_track_as_fast_as_they_weigh():
     for weight in (1, 0.25):
         scene = room((0, 0))
-        scene.views[0, 0][["outcome", "due", "miss_weight"]] = MISSED, True, weight
+        scene.views[["outcome", "due", "miss_weight"]][0, 0] = MISSED, True, weight
         expected = (RULES.most_evidence - RULES.end) / (RULES.most_loss * weight)
         assert seconds_until(scene, ENDED) == pytest.approx(expected, abs=0.002)
 
@@ -68,14 +68,14 @@ def test_misses_end_a_track_as_fast_as_they_weigh():
 def test_only_someone_who_was_well_seen_is_held_for_good(evidence, held):
     scene = room((0, 0))
     scene.tracks[0]["evidence"] = evidence
-    scene.views[0, 0][["outcome", "still_s"]] = UNASKED, 9
+    scene.views[["outcome", "still_s"]][0, 0] = UNASKED, 9
     assert (seconds_until(scene, ENDED, step_s=0.1, longest_s=600) == math.inf) == held
 
 
 @pytest.mark.parametrize(("inside", "loss"), [(1, RULES.coasting_loss), (0, RULES.outside_loss)])
 def test_a_track_without_views_coasts_and_ends_sooner_outside_them(inside, loss):
     scene = room((0, 0))
-    scene.views[0, 0][["active", "settled", "inside"]] = False, False, inside
+    scene.views[["active", "settled", "inside"]][0, 0] = False, False, inside
     assert seconds_until(scene, COASTING) == 0.001
     assert seconds_until(scene, ENDED) == pytest.approx((2 - RULES.end) / loss, abs=0.003)
 
@@ -83,7 +83,7 @@ def test_a_track_without_views_coasts_and_ends_sooner_outside_them(inside, loss)
 @pytest.mark.parametrize(("spot", "ids"), [((0.2, -0.2), [1]), ((1.3, -1.3), [1, 3])])
 def test_someone_who_reappears_where_a_track_coasts_has_its_id(spot, ids):
     scene = room((0, 0), spot)
-    scene.views[0, 0][["active", "settled"]] = False, False
+    scene.views[["active", "settled"]][0, 0] = False, False
     make_tentative(scene, 1, 12)
     seconds_until(scene, CONFIRMED, row=1)
     assert scene.tracks["id"][scene.tracks["stage"] != ENDED].tolist() == ids

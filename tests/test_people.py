@@ -70,7 +70,7 @@ def test_someone_who_passes_in_front_does_not_take_the_track(rig, cameras, still
 
 
 def test_an_id_is_kept_behind_a_pillar():
-    rig = Rig(scenes.rig_apart(0.1).cameras[:1])
+    rig = Rig(scenes.rig_apart(2).cameras[:1])
     take = film_crowd(
         [scenes.walker(1, 3, (0, 0), np.pi / 2)], rig, Sensor(), np.random.default_rng(1)
     )

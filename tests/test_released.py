@@ -1,4 +1,4 @@
-"""Checkpoints that earlier releases wrote, with the outputs that those releases gave for them."""
+"""Files that earlier releases wrote, with the outputs that those releases gave for them."""
 
 import subprocess
 from pathlib import Path
@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 import torch
 
+import evpose
 from evpose.model.bundle import Bundle
+from evpose.scoring import mean_error_mm, newest_at
 from evpose_sdk import build_model, load_checkpoint, save_checkpoint
 from evpose_sdk.checkpoint import read_checkpoint
+from testbed import scenes
+from testbed.support import ROOT
 
 RELEASED = Path(__file__).parent / "released"
 SURFACES = (np.arange(128 * 128 * 4) % 251).astype(np.uint8).reshape(1, 128, 128, 4)

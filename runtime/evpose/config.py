@@ -101,6 +101,8 @@ class ViewConfig:
     #: Someone else hides a joint within the first distance, and their events reach the second.
     body_reach: float = 0.07
     event_reach: float = 0.15
+    #: A walker's reach further, with their swinging limbs and their trail.
+    passing_reach: float = 0.35
     #: What is seen this near to a person may be only their limb, or their fading trail.
     part_reach: float = 0.6
     #: Each moving person gets two cameras, and up to `most_views` while the ROIs allow.
@@ -204,7 +206,10 @@ class SidesConfig:
     #: Where the events cannot tell, people more often face a camera than turn their backs on it.
     facing_log_odds: float = 0.8
     facing_width: float = 0.05
+    #: The lifter's word counts for less unless its partner view is from this far round.
     lifter_gain: float = 2.0
+    narrow_lifter_gain: float = 0.7
+    wide_sine: float = 0.3
 
 
 @dataclass(frozen=True)
@@ -246,7 +251,7 @@ class LifeCycleConfig:
     lost_reach: float = 0.35
     lost_reach_a_second: float = 0.5
     lost_log_size: float = 0.4
-    #: Two people's trunks cannot be this near.
+    #: Two people's trunks cannot be this near, or twice as far by one view's reckoning.
     same_place_m: float = 0.2
 
 

@@ -192,7 +192,7 @@ def make_up_person(scene: SceneState) -> None:
     """Put someone before every camera, so that a step goes through all of its stages."""
     scene.tracks[0]["stage"], scene.tracks[0]["serial"], scene.counters["live"] = CONFIRMED, 1, 1
     scene.tracks[0]["id"], scene.tracks[0]["evidence"] = 1, 1
-    scene.views[0][["active", "settled", "used", "serial"]] = True, True, True, 1
+    scene.views[["active", "settled", "used", "serial"]][0] = True, True, True, 1
     pixels = np.linspace([4, 2], [12, 14], JOINT_COUNT)
     scene.views[0]["expected"] = scene.keypoints[0]["position"] = pixels
     scene.keypoints[0]["error"] = 1

@@ -204,8 +204,8 @@ class Tracker:
         make_up_person(self.scene)
         self._step(0, self._step_s, untimed)
         make_up_person(self.scene)
-        self._up_finder.warm_up(self.scene)
-        self._monitor.warm_up(self.scene)
+        for stage in (self._detector, self._up_finder, self._monitor):
+            stage.warm_up(self.scene)
         self._reporter(self.scene, 0)
 
 

@@ -10,7 +10,7 @@ from evpose._util.timing import StageListener, untimed
 from evpose._util.workers import WorkerPool
 from evpose.detection.keypoints import DETECTION_DTYPE, decode
 from evpose.detection.masking import blank_others
-from evpose.detection.roi import to_sensor
+from evpose.detection.roi import ROI, to_sensor
 from evpose.frontend.raster import Raster
 from evpose.model.engines import Engines
 from evpose.model.spec import SurfaceSpec
@@ -37,6 +37,11 @@ class Detector:
     def __init__(self, engines: Engines, pool: WorkerPool) -> None:
         self._spec, self._pool = engines.detector, pool
         self._engines = engines.detectors(engines.threads)
+
+    def warm_up(self, scene: SceneState) -> None:
+        if isinstance(self._spec, SurfaceSpec):
+            shown = self._engines[0].inputs[0][0]
+            blank_others(scene, np.zeros(1, ROI)[0], self._spec.empty_level, shown)
 
     def run(
         self,

@@ -145,7 +145,8 @@ def _confirm(scene: SceneState, row: int, config: Record) -> None:
             return
     known, least = NOBODY, 1.0
     for other in range(MAX_TRACKS):
-        lost = scene.tracks[other].stage in (CONFIRMED, COASTING)
+        stage, views = scene.tracks[other].stage, scene.skeletons[other].views
+        lost = stage == COASTING or (stage == CONFIRMED and views >= scene.skeletons[row].views)
         apart = _apart_from_lost(scene, row, other, config) if lost else np.inf
         if apart < least:
             known, least = other, apart
@@ -196,7 +197,8 @@ def _end_duplicates(scene: SceneState, row: int, rules: Record) -> None:
             own, theirs = skeleton.xyz[joint], scene.skeletons[other].xyz[joint]
             gap = plus(gap, plus(load(own), load(theirs), -1.0), 1 / len(TRUNK))
         weaker = scene.skeletons[other].views < skeleton.views or not rival.moving
-        if norm(gap) < rules.same_place_m and weaker and len(scene.optics) > 1:
+        reach_m = rules.same_place_m * (2 if scene.skeletons[other].views == 1 else 1)
+        if norm(gap) < reach_m and weaker and len(scene.optics) > 1:
             if rival.stage == COASTING:
                 merge_into(track, rival)
             rival.stage = ENDED

@@ -38,12 +38,14 @@ def find_occlusions(tracks: np.ndarray, views: np.ndarray, config: Record) -> No
                 for joint in range(JOINT_COUNT):
                     squares[joint] = 1e9
                 lower_to_body(other.expected, other.side, points, squares)
+                passing = other.active and abs(other.pace) > config.walking_speed
+                event_reach = config.passing_reach if passing else config.event_reach
                 for joint in range(JOINT_COUNT):
                     apart = math.sqrt(squares[joint])
                     if other.distance_m < view.distance_m:
                         behind = min(2 - 1.5 * apart / config.body_reach, 1)
                         view.hidden[joint] = max(view.hidden[joint], behind)
-                    if tracks[rival].moving and apart < config.event_reach:
+                    if tracks[rival].moving and apart < event_reach:
                         view.crowded[joint] = 1
 
 

@@ -14,6 +14,7 @@ from evpose.scene import ENDED, MAX_TRACKS, UNASKED, SceneState
 from evpose.skeleton import JOINT_COUNT, TRUNK
 from evpose.tracking import kalman
 from evpose.tracking.occlusion import find_occlusions
+from evpose.tracking.staleness import trunk_drift_m
 from evpose.tracking.view_selection import select_views
 from evpose.tracking.views import drop_view, expect_keypoints, is_moving
 
@@ -105,7 +106,8 @@ def _discount_others(views: np.ndarray, config: Record) -> None:
             if view.crowded[joint]:
                 witnessed = -1.0
                 for other in range(len(views)):
-                    if views[other].used and not (views[other].crowded[joint] or views[other].dark):
+                    fresh = trunk_drift_m(views[other]) < config.staleness.trusted_m
+                    if views[other].used and fresh and not views[other].crowded[joint]:
                         witnessed = max(witnessed, views[other].activity[joint])
                 if witnessed >= 0:
                     view.activity[joint] = min(view.activity[joint], witnessed)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from evpose._util.jit import Record, kernel
+from evpose.geometry.algebra import dot, load
 from evpose.geometry.silhouette import poses_apart
 from evpose.scene import (
     ENDED,
@@ -106,7 +107,17 @@ def _check_against_skeleton(
     view.misfit += (cost - view.misfit) * min(step_s / gates.misfit_memory_s, 1)
     # From one view of real people, the detector tells sides better than the lifter.
     if others and view.used and shape.serial == view.serial:
-        view.swapped += config.sides.lifter_gain * shape.swapped * step_s
+        stereo = 0.0
+        if shape.partner != NOBODY:
+            stereo = (
+                1 - dot(load(shape.axes[2]), load(scene.shapes[row, shape.partner].axes[2])) ** 2
+            )
+        gain = (
+            config.sides.lifter_gain
+            if stereo > config.sides.wide_sine**2
+            else config.sides.narrow_lifter_gain
+        )
+        view.swapped += gain * shape.swapped * step_s
 
 
 @kernel
