@@ -37,7 +37,7 @@ def add_track(scene, rig, row, xyz, height, cameras):
     """A confirmed person, whom some cameras have exactly."""
     track = scene.tracks[row]
     track["stage"], track["serial"], track["id"], track["evidence"] = CONFIRMED, row + 1, row + 1, 2
-    track["moving"] = track["solid"] = True
+    track["moving"] = track["proven"] = track["solid"] = True
     scene.counters["tracks"] = scene.counters["ids"] = scene.counters["live"] = row + 1
     for camera in cameras:
         scene.counters["views"] += 1

@@ -52,7 +52,7 @@ class RoiConfig:
     wide_every: int = 5
     wide_zoom: float = 1.7
     #: An ROI that would be turned by less than this is not, which is quicker to draw.
-    least_turn_deg: float = 10.0
+    least_turn_deg: float = 6.0
     #: What is nearer to someone else is blanked, unless it is this near to the ROI's own person.
     kept_reach: float = 0.04
     #: A search blanks what is this near to anyone who is tracked.
@@ -94,6 +94,8 @@ class ViewConfig:
     #: than it was.
     smeared_quality: float = 4.0
     smeared_by: float = 3.0
+    #: The same while there is still activity, as at the edge of what hides them.
+    stirring_smeared_by: float = 8.0
     #: Sides a second.
     walking_speed: float = 0.12
     #: How long after someone's last step their traces still show whether they stopped or left.
@@ -157,7 +159,8 @@ class AssociationConfig:
     best_presence: float = 14.0
     error_charge: float = 120.0
     quality_memory_s: float = 0.05
-    usual_quality_memory_s: float = 1.0
+    usual_quality_rise_s: float = 0.7
+    usual_quality_fall_s: float = 2.0
     #: A wide ROI's detection replaces a view if its quality is this much better.
     reframing_quality: float = 4.0
     #: A detection starts a track from this presence.
@@ -228,6 +231,8 @@ class LifeCycleConfig:
     suspect_quality: float = 7.0
     confirmed_suspect_quality: float = 4.0
     plain_view: float = 0.6
+    #: What one of several cameras sees by itself needs at least this to be confirmed.
+    unshared_quality: float = 3.5
     #: A track is solid once it has had this quality, or two views.
     solid_quality: float = 7.0
     most_gain: float = 6.0
@@ -250,7 +255,7 @@ class LifeCycleConfig:
     #: A new track this near to someone whom a camera has lost may be that person.
     lost_reach: float = 0.35
     lost_reach_a_second: float = 0.5
-    lost_log_size: float = 0.4
+    lost_log_size: float = 0.6
     #: Two people's trunks cannot be this near, or twice as far by one view's reckoning.
     same_place_m: float = 0.2
 
@@ -312,7 +317,7 @@ class StalenessConfig:
 class MotionConfig:
     velocity_s: float = 0.03
     #: The jump that a change of views would cause is spread over this time.
-    handover_s: float = 0.12
+    handover_s: float = 0.08
     #: While no camera has the person: how long they keep their speed, and how their error grows.
     coast_s: float = 1.5
     coasting_error_m_a_second: float = 0.5

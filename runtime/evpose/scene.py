@@ -47,7 +47,8 @@ PERSON_TRACK = _layout(
     evidence=float,
     unseen_s=float,
     moving=bool,
-    solid=bool,  # plainly a whole person, who explains events and hides others
+    proven=bool,  # it has plainly been a whole person
+    solid=bool,  # and is there now, so that it explains events and hides others
 )
 
 #: One person as one camera has them. Lengths are pixels, or shares of `side`.
@@ -66,7 +67,7 @@ VIEW_ESTIMATE = _layout(
     outcome=int,
     presence=float,
     quality=float,  # presence, less a charge for the keypoints' errors; smoothed
-    usual_quality=float,  # over the last second of movement
+    usual_quality=float,  # over the last seconds of movement
     outshone=bool,  # it lies by a better view, and so may be only a part of that person
     miss_weight=float,  # how much it means if the person was not seen
     wait_s=float,  # until a camera that did not see the person is asked again

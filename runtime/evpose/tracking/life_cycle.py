@@ -43,7 +43,8 @@ def start_track(scene: SceneState, sides_away: float) -> int:
         track = scene.tracks[chosen]
         scene.counters[0].tracks += 1
         track.stage, track.serial, track.id = TENTATIVE, scene.counters[0].tracks, 0
-        track.evidence, track.unseen_s, track.moving, track.solid = 0.0, 0.0, True, False
+        track.evidence, track.unseen_s, track.moving = 0.0, 0.0, True
+        track.proven = track.solid = False
         for camera in range(len(scene.optics)):
             view = scene.views[chosen, camera]
             drop_view(view, 0.0)
@@ -86,7 +87,7 @@ def advance(
     least_quality = rules.neutral_quality if tentative else rules.confirmed_neutral_quality
     suspect_quality = rules.suspect_quality if tentative else rules.confirmed_suspect_quality
     gain, miss, inside = -np.inf, 0.0, 0.0
-    active = settled = moving = due = False
+    active = settled = moving = due = outshone = False
     at_edges, sightings, should_see, quality = True, 0, False, -np.inf
     for camera in range(len(views)):
         view = views[camera]
@@ -99,12 +100,14 @@ def advance(
             own = min(view.presence - neutral, rules.most_gain)
             suspect = view.outshone or (should_see and sightings < 2)
             bar = suspect_quality if suspect else least_quality
+            if tentative and sightings < min(len(views), 2):
+                bar = max(bar, rules.unshared_quality)
             own = min(own, max(view.quality - bar, -rules.most_loss))
             if view.settled and not is_moving(view, config):
                 own = min(own, 0.0)  # traces are no new evidence
             gain = max(gain, own)
         if view.settled:
-            quality = max(quality, view.quality)
+            quality, outshone = max(quality, view.quality), outshone or view.outshone
             settled, due, moving = True, due or view.due, moving or is_moving(view, config)
             at_edges &= at_edge(view, optics[camera], config.views.edge)
             if view.outcome in (MISSED, HIDDEN):
@@ -124,14 +127,15 @@ def advance(
     track.unseen_s = 0.0 if seen or (settled and not due) else track.unseen_s + step_s
     track.moving = moving
 
-    if track.evidence < (rules.tentative_end if tentative else rules.end):
+    track.proven |= not tentative and (sightings > 1 or quality > rules.solid_quality)
+    doubted = tentative or (outshone and not track.proven)
+    if track.evidence < (rules.tentative_end if doubted else rules.end):
         track.stage = ENDED
     elif tentative:
         track.stage = TENTATIVE if active else ENDED
     else:
         track.stage = CONFIRMED if settled else COASTING
-    proven = sightings > 1 or quality > rules.solid_quality or track.solid
-    track.solid = track.stage == CONFIRMED and proven and track.evidence > 0
+    track.solid = track.stage == CONFIRMED and track.proven and track.evidence > 0
 
 
 @kernel
@@ -153,7 +157,7 @@ def _confirm(scene: SceneState, row: int, config: Record) -> None:
     if known == NOBODY:
         scene.counters[0].ids += 1
         track.stage, track.id = CONFIRMED, scene.counters[0].ids
-    elif scene.tracks[known].stage == COASTING or scene.tracks[known].evidence < 0:
+    elif scene.tracks[known].stage == COASTING or scene.tracks[known].evidence < rules.confirm:
         merge_into(track, scene.tracks[known])
         track.stage = CONFIRMED
     else:
@@ -169,7 +173,7 @@ def _apart_from_lost(scene: SceneState, row: int, other: int, config: Record) ->
         own, lost = scene.views[row, camera], scene.views[other, camera]
         if not own.settled:
             continue
-        fading = scene.tracks[other].evidence < rules.least_to_hold and not lost.due
+        fading = scene.tracks[other].evidence < rules.least_to_hold
         if lost.settled and not (lost.doubt_s or lost.dark or fading):
             return np.inf
         if scene.rig[camera].misfit and scene.tracks[other].stage == CONFIRMED:
@@ -186,7 +190,7 @@ def _apart_from_lost(scene: SceneState, row: int, other: int, config: Record) ->
 def _end_duplicates(scene: SceneState, row: int, rules: Record) -> None:
     """Someone who is seen where another track is not takes its place."""
     track, skeleton = scene.tracks[row], scene.skeletons[row]
-    if skeleton.views < min(len(scene.optics), 2) or track.unseen_s or not track.moving:
+    if len(scene.optics) == 1 or track.unseen_s or not track.moving:
         return
     for other in range(MAX_TRACKS):
         rival = scene.tracks[other]
@@ -196,9 +200,19 @@ def _end_duplicates(scene: SceneState, row: int, rules: Record) -> None:
         for joint in TRUNK:
             own, theirs = skeleton.xyz[joint], scene.skeletons[other].xyz[joint]
             gap = plus(gap, plus(load(own), load(theirs), -1.0), 1 / len(TRUNK))
-        weaker = scene.skeletons[other].views < skeleton.views or not rival.moving
-        reach_m = rules.same_place_m * (2 if scene.skeletons[other].views == 1 else 1)
-        if norm(gap) < reach_m and weaker and len(scene.optics) > 1:
-            if rival.stage == COASTING:
+        views, shared = scene.skeletons[other].views, False
+        for camera in range(len(scene.optics)):
+            shared |= scene.views[row, camera].settled and scene.views[other, camera].settled
+        # What one camera shows as two people is two people, whatever it makes of their distances.
+        if skeleton.views == 1 and (shared or views > 1):
+            continue
+        weaker = (views, rival.moving, rival.evidence, track.id) < (
+            skeleton.views,
+            True,
+            track.evidence,
+            rival.id,
+        )
+        if weaker and norm(gap) < rules.same_place_m * (2 if views == 1 else 1):
+            if not shared:
                 merge_into(track, rival)
             rival.stage = ENDED

@@ -29,9 +29,9 @@ def is_walking(view: Record, config: Record) -> bool:
 def is_smeared(view: Record, config: Record) -> bool:
     """A walker who stops leaves a sharp trace. One who walks out of sight leaves a smear."""
     rules = config.views
-    ceased = view.stirring <= rules.least_stirring and abs(view.pace) > rules.walking_speed
-    bar = min(view.usual_quality - rules.smeared_by, rules.smeared_quality)
-    return bool(view.settled and ceased and view.quality < bar)
+    fall = rules.smeared_by if view.stirring <= rules.least_stirring else rules.stirring_smeared_by
+    bar = min(view.usual_quality - fall, rules.smeared_quality)
+    return bool(view.settled and abs(view.pace) > rules.walking_speed and view.quality < bar)
 
 
 @fast_kernel
@@ -109,7 +109,13 @@ def correct_view(
     quality = quality_of(detection, config.association)
     view.quality += (quality - view.quality) * min(step_s / config.association.quality_memory_s, 1)
     if view.stirring > config.views.least_stirring:
-        share = min(step_s / config.association.usual_quality_memory_s, 1)
+        rules = config.association
+        memory_s = (
+            rules.usual_quality_rise_s
+            if quality > view.usual_quality
+            else rules.usual_quality_fall_s
+        )
+        share = min(step_s / memory_s, 1)
         view.usual_quality += (quality - view.usual_quality) * share
     preference = _log_odds_of_mirroring(keypoints, detection)
     # Where left and right come close, the past says little about which is which.
