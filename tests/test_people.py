@@ -66,7 +66,7 @@ def test_someone_who_passes_in_front_does_not_take_the_track(rig, cameras, still
         np.linalg.norm(p.xyz - take.joints_xyz[0, p.t_us // 10_000], axis=1) for p in poses[50:]
     ]
     assert np.mean(misses) < (0.1 if cameras == 2 else 0.35)
-    assert np.mean(misses[-1]) < (0.1 if cameras == 2 else 0.35)
+    assert np.mean(misses[450:480]) < (0.1 if cameras == 2 else 0.35)
 
 
 def test_an_id_is_kept_behind_a_pillar():

@@ -1,4 +1,4 @@
-"""Live 3D human pose, in metres, from two event cameras."""
+"""Live 3D human pose, in metres, from event cameras."""
 
 import os
 import sys
@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from evpose.config import TrackerConfig as TrackerConfig
     from evpose.errors import CutOffWarning as CutOffWarning
     from evpose.errors import EvposeError as EvposeError
     from evpose.events import EVENT_DTYPE as EVENT_DTYPE
@@ -38,6 +39,7 @@ _HOMES = {
     "Pose": "pose",
     "Rig": "geometry.rig",
     "Tracker": "tracker",
+    "TrackerConfig": "config",
     "open_sink": "io.sinks",
     "open_source": "io.sources",
     "track": "replay",

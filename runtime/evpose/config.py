@@ -87,6 +87,8 @@ class ViewConfig:
     still_after_s: float = 0.15
     #: So many times longer for someone who is crossing the floor.
     striding_patience: float = 4.0
+    #: From this pace across the image, smoothed over this time, someone is on their way.
+    least_pace: float = 0.08
     pace_s: float = 1.5
     #: With activity at no more than this share of the joints, a walk has ceased.
     least_stirring: float = 0.25
@@ -250,14 +252,17 @@ class LifeCycleConfig:
     #: The rates while no camera has the person: in view, and outside all views.
     coasting_loss: float = 2.0
     outside_loss: float = 10.0
+    least_inside: float = 0.3
     #: No detection counts for longer than this.
     longest_detection_s: float = 0.05
     #: A new track this near to someone whom a camera has lost may be that person.
     lost_reach: float = 0.35
     lost_reach_a_second: float = 0.5
     lost_log_size: float = 0.6
-    #: Two people's trunks cannot be this near, or twice as far by one view's reckoning.
+    #: Two people's trunks cannot be this near.
     same_place_m: float = 0.2
+    #: The same for someone whose distance only one camera tells.
+    lone_same_place_m: float = 0.4
 
 
 @dataclass(frozen=True)
@@ -318,6 +323,8 @@ class MotionConfig:
     velocity_s: float = 0.03
     #: The jump that a change of views would cause is spread over this time.
     handover_s: float = 0.08
+    #: What several views knew is worth keeping for longer, once only one is left.
+    lone_handover_s: float = 0.5
     #: While no camera has the person: how long they keep their speed, and how their error grows.
     coast_s: float = 1.5
     coasting_error_m_a_second: float = 0.5

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evpose._util.jit import Record, kernel
 from evpose.config import TrackerConfig
+from evpose.geometry.algebra import ORIGIN, Vector, load, plus
 from evpose.geometry.camera import MAX_CAMERAS, Camera
 from evpose.geometry.floor import FLOOR_DTYPE
-from evpose.skeleton import BONES, JOINT_COUNT
+from evpose.skeleton import BONES, JOINT_COUNT, TRUNK
 
 #: So many people are reported, the nearest first. The further rows are for those who come near.
 MAX_PEOPLE, MAX_TRACKS = 16, 24
@@ -183,6 +185,14 @@ def empty_scene(cameras: Sequence[Camera], up: np.ndarray, config: TrackerConfig
         np.zeros(MAX_TRACKS, SKELETON),
         np.zeros(1, FLOOR_DTYPE),
     )
+
+
+@kernel
+def trunk_velocity(skeleton: Record) -> Vector:
+    total = ORIGIN
+    for joint in TRUNK:
+        total = plus(total, load(skeleton.velocity[joint]), 1 / len(TRUNK))
+    return total
 
 
 def live_tracks(scene: SceneState) -> int:

@@ -78,6 +78,7 @@ class Tracker:
         self.joints, self.backend = model.joints, model.backend
         #: Called with a stage's name whenever it has finished some work, for timing.
         self.on_stage: StageListener = untimed
+        self._elapsed_s, self.skipped = 0.0, 0
         self.reset(usual_sizes(self.rig, size))
 
     def push(

@@ -14,6 +14,8 @@ from evpose._util.kernel_cache import KernelCache
 Record = Any
 #: Widens a number in compiled code, where `int` would keep its type.
 int64: Callable[[Any], Any] = np.int64
+#: Makes a constant an ordinary truth value, for which a kernel is not compiled again.
+boolean: Callable[[bool], Any] = np.bool_
 #: How many events ahead a loop should `prefetch`.
 LOOK_AHEAD = 16
 

@@ -75,6 +75,7 @@ def main(
         pass
     finally:
         rclpy.try_shutdown()
+        tracker.close()
 
 
 def _spin(

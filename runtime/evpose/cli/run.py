@@ -111,4 +111,5 @@ def app(
     common.check_cameras(loaded, names, first_alone=bool(cam0))
     tracker = Tracker(loaded, model, backend.value, rate, height=height, threads=threads, up=up)
     runner = Runner(tracker, outputs, overwrite, (host, int(port)) if view else None, demo)
-    runner.run(names, common.size_from(size), realtime, sync, record)
+    with tracker:
+        runner.run(names, common.size_from(size), realtime, sync, record)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evpose._util.jit import Record, kernel
+from evpose._util.jit import Record, boolean, kernel
 from evpose.detection.search import SEARCHED, next_search
 from evpose.frontend.activity import Activity
 from evpose.geometry.camera import upright_turn
@@ -89,7 +89,7 @@ def _choose(
         roi = rois[count]
         roi.camera, roi.track, roi.wide = camera, NOBODY, False
         roi.turn = _squared(upright_turn(optics[camera], rig[camera].down, x, y), config.roi)
-        set_square(roi.box, x, y, side, np.bool_(False))
+        set_square(roi.box, x, y, side, boolean(False))
         count += 1
     return count
 

@@ -3,8 +3,8 @@
 import math
 
 from evpose._util.jit import Record, kernel
-from evpose.geometry.algebra import ORIGIN, Vector, load, plus, scaled, store
-from evpose.skeleton import JOINT_COUNT, TRUNK
+from evpose.geometry.algebra import Vector, load, plus, scaled, store
+from evpose.skeleton import JOINT_COUNT
 
 
 @kernel
@@ -32,7 +32,8 @@ def follow(skeleton: Record, restart: bool, changed: bool, step_s: float, config
     """From `fused` to `xyz` and `velocity`. A jump when the views have `changed` is spread out."""
     xyz, jump = skeleton.xyz, skeleton.jump
     rough, velocity = skeleton.rough_velocity, skeleton.velocity
-    kept, gain = math.exp(-step_s / config.handover_s), 1 - math.exp(-step_s / config.velocity_s)
+    handover_s = config.handover_s if skeleton.views > 1 else config.lone_handover_s
+    kept, gain = math.exp(-step_s / handover_s), 1 - math.exp(-step_s / config.velocity_s)
     for joint in range(JOINT_COUNT):
         for axis in range(3):
             at, place = (joint, axis), skeleton.fused[joint, axis]
@@ -47,14 +48,6 @@ def follow(skeleton: Record, restart: bool, changed: bool, step_s: float, config
             rough[at] += ((place - xyz[at]) / step_s - rough[at]) * gain
             velocity[at] += (rough[at] - velocity[at]) * gain
             xyz[at] = place
-
-
-@kernel
-def trunk_velocity(skeleton: Record) -> Vector:
-    total = ORIGIN
-    for joint in TRUNK:
-        total = plus(total, load(skeleton.velocity[joint]), 1 / len(TRUNK))
-    return total
 
 
 @kernel

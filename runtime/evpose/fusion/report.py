@@ -6,11 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from evpose._util.jit import Record, kernel
-from evpose.fusion.motion import trunk_velocity
 from evpose.geometry.algebra import load, norm
 from evpose.geometry.camera import Camera, project_points
-from evpose.pose import HALF_CONFIDENCE_M, Pose
-from evpose.scene import COASTING, CONFIRMED, MAX_PEOPLE, MAX_TRACKS, SceneState, live_tracks
+from evpose.pose import HALF_CONFIDENCE_M, Pose, State
+from evpose.scene import (
+    COASTING,
+    CONFIRMED,
+    MAX_PEOPLE,
+    MAX_TRACKS,
+    SceneState,
+    live_tracks,
+    trunk_velocity,
+)
 from evpose.skeleton import JOINT_COUNT
 from evpose.tracking.life_cycle import nearest_camera_m
 
@@ -48,7 +55,7 @@ class Reporter:
 
         def pose(index: int, others: tuple[Pose, ...] = ()) -> Pose:
             xyz, velocity, confidence, pixels = [array[index] for array in arrays]
-            state = "tracked" if people[index][_MOVING] else "held"
+            state: State = "tracked" if people[index][_MOVING] else "held"
             return Pose(t_us, state, xyz, velocity, confidence, pixels, people[index][_ID], others)
 
         return pose(0, tuple(map(pose, range(1, len(people))))) if people else absent(t_us)

@@ -6,11 +6,11 @@ import numpy as np
 
 from evpose._util.jit import Record, kernel
 from evpose.fusion.bones import steady_bones
-from evpose.fusion.motion import coast, follow, steady_distances, trunk_velocity
+from evpose.fusion.motion import coast, follow, steady_distances
 from evpose.fusion.multiview import intersect, locate
 from evpose.geometry.algebra import ORIGIN, dot, load, plus, scaled, store
 from evpose.geometry.floor import learn_floor, on_floor
-from evpose.scene import ENDED, MAX_TRACKS, SceneState
+from evpose.scene import ENDED, MAX_TRACKS, SceneState, trunk_velocity
 
 
 @kernel

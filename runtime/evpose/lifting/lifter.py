@@ -45,7 +45,8 @@ class StreamingLifter:
             engine = self._engines[len(batch) - 1]
             layers = self._inputs, self._lags, self._bounds
             _load(scene.shapes, batch, features, memory, *layers, *engine.inputs)
-            _store(scene.shapes, batch, *engine.run(), self._outputs, scene.config, memory)
+            lifted, deeper = engine.run()
+            _store(scene.shapes, batch, lifted, deeper, self._outputs, scene.config, memory)
 
     def alone(self, scene: SceneState, views: np.ndarray, past: np.ndarray) -> np.ndarray:
         """Shapes for two `views` (row, camera) that owe nothing to the rig.

@@ -9,18 +9,16 @@ from evpose.scene import (
     COASTING,
     CONFIRMED,
     ENDED,
-    HIDDEN,
     MAX_TRACKS,
-    MISSED,
     NOBODY,
-    SEEN,
     TENTATIVE,
+    UNASKED,
     SceneState,
 )
 from evpose.skeleton import JOINT_COUNT, TRUNK
-from evpose.tracking.occlusion import hidden_share
-from evpose.tracking.review import merge_into
-from evpose.tracking.views import at_edge, drop_view, is_moving
+from evpose.tracking.evidence import weigh_evidence
+from evpose.tracking.handover import merge_into
+from evpose.tracking.views import drop_view, is_moving, settled_count
 
 # A person's ROI is about this many metres tall.
 _USUAL_SIDE_M = 2.2
@@ -48,7 +46,7 @@ def start_track(scene: SceneState, sides_away: float) -> int:
         for camera in range(len(scene.optics)):
             view = scene.views[chosen, camera]
             drop_view(view, 0.0)
-            view.outcome, view.inside, view.distance_m, view.outshone = 0, 0, np.inf, False
+            view.outcome, view.inside, view.distance_m, view.outshone = UNASKED, 0, np.inf, False
             for joint in range(JOINT_COUNT):
                 view.hidden[joint] = 0
     return chosen
@@ -70,7 +68,8 @@ def update_life_cycles(scene: SceneState, step_s: float, config: Record) -> None
         if track.stage == ENDED:
             continue
         scene.counters[0].live += 1
-        advance(track, scene.views[row], scene.optics, step_s, config)
+        weigh_evidence(track, scene.views[row], scene.optics, step_s, config)
+        _change_stage(track, scene.views[row], config)
         if track.stage == TENTATIVE and track.evidence >= rules.confirm:
             _confirm(scene, row, config)
         if track.stage == CONFIRMED:
@@ -78,56 +77,19 @@ def update_life_cycles(scene: SceneState, step_s: float, config: Record) -> None
 
 
 @kernel
-def advance(
-    track: Record, views: np.ndarray, optics: np.ndarray, step_s: float, config: Record
-) -> None:
-    """Add one instant's evidence, and move between the stages that need no other track."""
-    rules, tentative = config.life_cycle, track.id == 0
-    neutral = rules.neutral_presence if tentative else rules.confirmed_neutral_presence
-    least_quality = rules.neutral_quality if tentative else rules.confirmed_neutral_quality
-    suspect_quality = rules.suspect_quality if tentative else rules.confirmed_suspect_quality
-    gain, miss, inside = -np.inf, 0.0, 0.0
-    active = settled = moving = due = outshone = False
-    at_edges, sightings, should_see, quality = True, 0, False, -np.inf
+def _change_stage(track: Record, views: np.ndarray, config: Record) -> None:
+    """Make the changes that depend on no other track."""
+    rules, tentative, settled = config.life_cycle, track.id == 0, settled_count(views)
+    active = outshone = track.moving = False
     for camera in range(len(views)):
         view = views[camera]
-        sightings += view.settled
-        should_see |= not view.settled and view.inside * (1 - hidden_share(view)) > rules.plain_view
-    for camera in range(len(views)):
-        view = views[camera]
-        active, inside = active or view.active, max(inside, view.inside)
-        if view.outcome == SEEN and (view.settled or (tentative and view.active)):
-            own = min(view.presence - neutral, rules.most_gain)
-            suspect = view.outshone or (should_see and sightings < 2)
-            bar = suspect_quality if suspect else least_quality
-            if tentative and sightings < min(len(views), 2):
-                bar = max(bar, rules.unshared_quality)
-            own = min(own, max(view.quality - bar, -rules.most_loss))
-            if view.settled and not is_moving(view, config):
-                own = min(own, 0.0)  # traces are no new evidence
-            gain = max(gain, own)
+        active |= view.active
         if view.settled:
-            quality, outshone = max(quality, view.quality), outshone or view.outshone
-            settled, due, moving = True, due or view.due, moving or is_moving(view, config)
-            at_edges &= at_edge(view, optics[camera], config.views.edge)
-            if view.outcome in (MISSED, HIDDEN):
-                miss = max(miss, view.miss_weight)
-    seen = gain > -np.inf
-    if seen:
-        if tentative:
-            gain -= max(track.evidence, 0) / rules.tentative_memory_s
-        track.evidence += gain * min(step_s, rules.longest_detection_s)
-    elif not settled:
-        track.evidence -= step_s * (rules.coasting_loss if inside > 0.3 else rules.outside_loss)
-    elif due:
-        track.evidence -= step_s * rules.most_loss * miss
-    elif tentative or at_edges or track.evidence < rules.least_to_hold:
-        track.evidence -= step_s * rules.unheld_loss
-    track.evidence = min(track.evidence, rules.most_evidence)
-    track.unseen_s = 0.0 if seen or (settled and not due) else track.unseen_s + step_s
-    track.moving = moving
-
-    track.proven |= not tentative and (sightings > 1 or quality > rules.solid_quality)
+            outshone, track.moving = (
+                outshone or view.outshone,
+                track.moving or is_moving(view, config),
+            )
+            track.proven |= not tentative and (settled > 1 or view.quality > rules.solid_quality)
     doubted = tentative or (outshone and not track.proven)
     if track.evidence < (rules.tentative_end if doubted else rules.end):
         track.stage = ENDED
@@ -167,7 +129,7 @@ def _confirm(scene: SceneState, row: int, config: Record) -> None:
 @kernel
 def _apart_from_lost(scene: SceneState, row: int, other: int, config: Record) -> float:
     """How far a new track is from someone whom its cameras lack. Under 1 it may be them."""
-    rules, furthest, views = config.life_cycle, 0.0, 0
+    rules, furthest = config.life_cycle, 0.0
     reach = rules.lost_reach + rules.lost_reach_a_second * scene.tracks[other].unseen_s
     for camera in range(len(scene.optics)):
         own, lost = scene.views[row, camera], scene.views[other, camera]
@@ -182,7 +144,7 @@ def _apart_from_lost(scene: SceneState, row: int, other: int, config: Record) ->
             return np.inf
         apart = trunks_apart(own.expected, lost.expected) / (reach * lost.side)
         unlike = abs(np.log(own.side / lost.side)) / rules.lost_log_size
-        furthest, views = max(furthest, apart, unlike), views + 1
+        furthest = max(furthest, apart, unlike)
     return furthest
 
 
@@ -206,13 +168,10 @@ def _end_duplicates(scene: SceneState, row: int, rules: Record) -> None:
         # What one camera shows as two people is two people, whatever it makes of their distances.
         if skeleton.views == 1 and (shared or views > 1):
             continue
-        weaker = (views, rival.moving, rival.evidence, track.id) < (
-            skeleton.views,
-            True,
-            track.evidence,
-            rival.id,
-        )
-        if weaker and norm(gap) < rules.same_place_m * (2 if views == 1 else 1):
+        own_claim = skeleton.views, True, track.evidence, -track.id
+        weaker = (views, rival.moving, rival.evidence, -rival.id) < own_claim
+        unshared = views == 1 and not shared
+        if weaker and norm(gap) < (rules.lone_same_place_m if unshared else rules.same_place_m):
             if not shared:
                 merge_into(track, rival)
             rival.stage = ENDED

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evpose._util.jit import Record, kernel
+from evpose._util.jit import Record, boolean, kernel
 from evpose.geometry.algebra import (
     dot,
     inverse,
@@ -16,7 +16,9 @@ from evpose.geometry.algebra import (
     times,
 )
 from evpose.geometry.camera import ray_through
+from evpose.scene import SceneState
 from evpose.skeleton import HEIGHTS_M, JOINT_COUNT, MIRROR
+from evpose.tracking.kalman import errors_of
 
 _STEPS = 3
 _ANYWHERE_ALONG_M2 = 1e3
@@ -42,8 +44,8 @@ def misfit(
     for joint in range(JOINT_COUNT):
         ray = ray_through(optics, pixels[joint, 0], pixels[joint, 1])
         rays[joint, 0], rays[joint, 1], rays[joint, 2] = ray
-    direct = _fit(skeleton, ahead_s, optics, rays, errors, np.bool_(False), config)
-    return direct, _fit(skeleton, ahead_s, optics, rays, errors, np.bool_(True), config)
+    direct = _fit(skeleton, ahead_s, optics, rays, errors, boolean(False), config)
+    return direct, _fit(skeleton, ahead_s, optics, rays, errors, boolean(True), config)
 
 
 @kernel
@@ -88,3 +90,12 @@ def _fit(
         return _NO_FIT
     oddness = (scale / skeleton.scale_error) ** 2
     return cost + config.odd_height_misfit * oddness / (oddness + 9)
+
+
+@kernel
+def view_misfit(
+    scene: SceneState, person: int, row: int, camera: int, step_s: float, gates: Record
+) -> tuple[float, float]:
+    """Of the view in `row` to the skeleton of `person`."""
+    pixels, errors = scene.views[row, camera].expected, errors_of(scene.keypoints[row, camera])
+    return misfit(scene.skeletons[person], step_s, scene.optics[camera], pixels, errors, gates)

@@ -6,11 +6,10 @@ import numpy as np
 
 from evpose._util.jit import Record, int64, kernel
 from evpose.frontend.activity import Activity, activity_near
-from evpose.fusion.motion import trunk_velocity
 from evpose.geometry.algebra import ORIGIN, dot, load, norm, plus
 from evpose.geometry.camera import on_sensor, pixel_of, ray_through, upright_turn
 from evpose.geometry.silhouette import square_round, trunk_middle
-from evpose.scene import ENDED, MAX_TRACKS, UNASKED, SceneState
+from evpose.scene import ENDED, MAX_TRACKS, UNASKED, SceneState, trunk_velocity
 from evpose.skeleton import JOINT_COUNT, TRUNK
 from evpose.tracking import kalman
 from evpose.tracking.occlusion import find_occlusions

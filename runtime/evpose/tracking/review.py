@@ -3,8 +3,6 @@
 import numpy as np
 
 from evpose._util.jit import Record, kernel
-from evpose.geometry.algebra import dot, load
-from evpose.geometry.silhouette import poses_apart
 from evpose.scene import (
     ENDED,
     HIDDEN,
@@ -14,12 +12,20 @@ from evpose.scene import (
     SEEN,
     SceneState,
 )
-from evpose.skeleton import JOINT_COUNT
-from evpose.tracking.kalman import errors_of
-from evpose.tracking.misfit import fits_mirrored, misfit
+from evpose.tracking.handover import settle_claims
+from evpose.tracking.misfit import fits_mirrored, view_misfit
 from evpose.tracking.occlusion import hidden_share
+from evpose.tracking.sides import hear_lifter, settle_sides
 from evpose.tracking.staleness import trunk_drift_m, update_drifts
-from evpose.tracking.views import at_edge, drop_view, is_moving, is_smeared, is_walking, swap_sides
+from evpose.tracking.views import (
+    at_edge,
+    drop_view,
+    is_moving,
+    is_smeared,
+    is_walking,
+    settled_count,
+    swap_sides,
+)
 
 
 @kernel
@@ -33,22 +39,18 @@ def review_views(scene: SceneState, grids: np.ndarray, step_s: float, config: Re
             _weigh_doubt(views[camera], optics[camera], step_s, config)
             if views[camera].active:
                 _check_against_skeleton(scene, row, camera, step_s, config)
-        _settle_sides(views, scene.keypoints[row], config.sides)
+        hear_lifter(views, scene.shapes[row], step_s, config)
+        settle_sides(views, scene.keypoints[row], config.sides)
         _drop_worst_misfit(views, scene.counters[0].live > 1, config)
         _drop_obscured(views, config)
-    for row in range(MAX_TRACKS):
-        for camera in range(len(scene.optics)):
-            if scene.tracks[row].stage != ENDED and scene.views[row, camera].settled:
-                _drop_twin(scene.tracks, scene.views, row, camera, step_s, config)
-            if scene.tracks[row].stage != ENDED and scene.views[row, camera].settled:
-                _hand_over(scene, row, camera, step_s, config)
+    settle_claims(scene, step_s, config)
     for row in range(MAX_TRACKS):
         if scene.tracks[row].stage != ENDED:
             _choose_used(scene.views[row], scene.optics, config)
 
 
 @kernel
-def miss_weight(view: Record, optics: Record, config: Record) -> float:
+def _miss_weight(view: Record, optics: Record, config: Record) -> float:
     """How much it means that a camera did not see someone, from 0 to 1.
 
     A person who stands cannot leave, however little of them shows, unless all of them stirs.
@@ -68,7 +70,7 @@ def _weigh_doubt(view: Record, optics: Record, step_s: float, config: Record) ->
     if view.outcome == SEEN:
         view.doubt_s = max(view.doubt_s - step_s, 0.0)
     elif failed and view.settled:
-        view.miss_weight = miss_weight(view, optics, config)
+        view.miss_weight = _miss_weight(view, optics, config)
         view.doubt_s += step_s * view.miss_weight
     stale = view.settled and trunk_drift_m(view) > config.staleness.largest_m
     lost = view.settled and view.doubt_s > config.association.lost_after_s
@@ -81,17 +83,16 @@ def _weigh_doubt(view: Record, optics: Record, step_s: float, config: Record) ->
 def _check_against_skeleton(
     scene: SceneState, row: int, camera: int, step_s: float, config: Record
 ) -> None:
-    """Let a new view join, keep the others' misfits up to date, and settle left and right."""
+    """Let a new view join, and keep the others' misfits up to date."""
     view, keypoints = scene.views[row, camera], scene.keypoints[row, camera]
-    skeleton, gates, others = scene.skeletons[row], config.association, 0
+    skeleton, gates = scene.skeletons[row], config.association
     joining = not view.settled and view.settled_s > gates.settle_s
-    for other in range(len(scene.optics)):
-        others += other != camera and scene.views[row, other].settled
+    others = settled_count(scene.views[row]) - view.settled
     if not (joining or (view.settled and is_moving(view, config))):
         return
     direct = mirrored = 0.0
     if others and skeleton.serial == scene.tracks[row].serial:
-        direct, mirrored = _misfit_of(scene, row, row, camera, step_s, gates)
+        direct, mirrored = view_misfit(scene, row, row, camera, step_s, gates)
     if joining:
         view.settled, view.misfit = True, min(direct, mirrored)
         if view.misfit > gates.joining_misfit:
@@ -105,41 +106,6 @@ def _check_against_skeleton(
         odd = np.log(shape.height * skeleton.distances[camera] / skeleton.height)
         cost += np.log1p((odd / gates.size_error) ** 2)
     view.misfit += (cost - view.misfit) * min(step_s / gates.misfit_memory_s, 1)
-    # From one view of real people, the detector tells sides better than the lifter.
-    if others and view.used and shape.serial == view.serial:
-        stereo = 0.0
-        if shape.partner != NOBODY:
-            stereo = (
-                1 - dot(load(shape.axes[2]), load(scene.shapes[row, shape.partner].axes[2])) ** 2
-            )
-        gain = (
-            config.sides.lifter_gain
-            if stereo > config.sides.wide_sine**2
-            else config.sides.narrow_lifter_gain
-        )
-        view.swapped += gain * shape.swapped * step_s
-
-
-@kernel
-def _misfit_of(
-    scene: SceneState, person: int, row: int, camera: int, step_s: float, gates: Record
-) -> tuple[float, float]:
-    """Of the view in `row` to the skeleton of `person`."""
-    pixels, errors = scene.views[row, camera].expected, errors_of(scene.keypoints[row, camera])
-    return misfit(scene.skeletons[person], step_s, scene.optics[camera], pixels, errors, gates)
-
-
-@kernel
-def _settle_sides(views: np.ndarray, keypoints: np.ndarray, config: Record) -> None:
-    """Swap a view's left and right once its evidence says so, or all views' once their sum does."""
-    total, least = 0.0, np.inf
-    for camera in range(len(views)):
-        if views[camera].settled:
-            total, least = total + views[camera].swapped, min(least, views[camera].swapped)
-    for camera in range(len(views)):
-        together = total > config.to_swap and least > 0
-        if views[camera].settled and (together or views[camera].swapped > config.to_swap):
-            swap_sides(views[camera], keypoints[camera])
 
 
 @kernel
@@ -177,81 +143,6 @@ def _drop_obscured(views: np.ndarray, config: Record) -> None:
             hidden = hidden_share(view) > max(rules.most_hidden, 2 * clearest)
             if hidden or view.quality < min(best - rules.worse_quality, rules.poor_quality):
                 drop_view(view, config.views.retry_s)
-
-
-@kernel
-def _drop_twin(
-    tracks: np.ndarray, views: np.ndarray, row: int, camera: int, step_s: float, config: Record
-) -> None:
-    """Of two views that follow the same person, the one with the weaker claim goes."""
-    view, twinned = views[row, camera], False
-    for rival in range(MAX_TRACKS):
-        other = views[rival, camera]
-        if rival != row and tracks[rival].stage != ENDED and other.settled:
-            apart = poses_apart(view.expected, other.expected)
-            if apart < config.association.same_person * view.side:
-                twinned |= _claim(tracks, views, rival, camera) > _claim(tracks, views, row, camera)
-    view.twin_s = view.twin_s + step_s * view.due if twinned else 0.0
-    if view.twin_s > config.association.same_person_s * (tracks[row].id > 0):
-        drop_view(view, config.views.retry_s)
-
-
-@kernel
-def _claim(tracks: np.ndarray, views: np.ndarray, row: int, camera: int) -> tuple[float, int]:
-    """A view that other cameras bear out has the stronger claim, and after that the older."""
-    others = 0
-    for other in range(views.shape[1]):
-        others += other != camera and views[row, other].settled
-    return 1 / (1 + views[row, camera].misfit) if others else 0.0, -tracks[row].serial
-
-
-@kernel
-def _hand_over(scene: SceneState, row: int, camera: int, step_s: float, config: Record) -> None:
-    """Give a view to a track that lacks this camera, if it fits that much better than its own.
-
-    This merges the tracks that different cameras have started for one person.
-    """
-    view, gates, tracks = scene.views[row, camera], config.association, scene.tracks
-    lone = not _claim(tracks, scene.views, row, camera)[0]
-    best, least = NOBODY, gates.joining_misfit if lone else view.misfit - gates.handover_misfit
-    if least <= 0 or view.outcome != SEEN:
-        return
-    mirrored = False
-    for person in range(MAX_TRACKS):
-        track, skeleton = tracks[person], scene.skeletons[person]
-        if person == row or track.stage == ENDED or skeleton.serial != track.serial:
-            continue
-        senior = track.serial < tracks[row].serial or skeleton.views > 1
-        borne_out = _claim(tracks, scene.views, person, camera)[0]
-        if senior and borne_out and not scene.views[person, camera].settled:
-            direct, other = _misfit_of(scene, person, row, camera, step_s, gates)
-            if min(direct, other) < least:
-                best, least, mirrored = (
-                    person,
-                    min(direct, other),
-                    fits_mirrored(skeleton, direct, other),
-                )
-    if best == NOBODY:
-        return
-    scene.views[best, camera] = view
-    for joint in range(JOINT_COUNT):
-        scene.keypoints[best, camera, joint] = scene.keypoints[row, camera, joint]
-    taken = scene.views[best, camera]
-    scene.counters[0].views += 1
-    taken.serial, taken.misfit, taken.witness = scene.counters[0].views, least, NOBODY
-    if mirrored:
-        swap_sides(taken, scene.keypoints[best, camera])
-    drop_view(view, config.views.retry_s)
-    if lone:
-        merge_into(tracks[best], tracks[row])
-
-
-@kernel
-def merge_into(kept: Record, ended: Record) -> None:
-    """One person's two tracks become one, with the older id."""
-    if ended.id and not 0 < kept.id < ended.id:
-        kept.id = ended.id
-    kept.evidence, ended.stage = max(kept.evidence, ended.evidence), ENDED
 
 
 @kernel

@@ -14,6 +14,14 @@ _RIGHT_SHOULDER, _LEFT_SHOULDER = 1, 2
 
 
 @fast_kernel
+def settled_count(views: np.ndarray) -> int:
+    count = 0
+    for camera in range(len(views)):
+        count += views[camera].settled
+    return count
+
+
+@fast_kernel
 def is_moving(view: Record, config: Record) -> bool:
     return bool(view.active and view.still_s < config.views.still_after_s)
 
@@ -22,7 +30,7 @@ def is_moving(view: Record, config: Record) -> bool:
 def is_walking(view: Record, config: Record) -> bool:
     """Whether the person walks, or did so lately that their traces still show."""
     rules = config.views
-    return bool(view.standing_s < rules.traces_last_s or abs(view.pace) > rules.walking_speed)
+    return bool(view.standing_s < rules.traces_last_s or abs(view.pace) > rules.least_pace)
 
 
 @fast_kernel
@@ -31,7 +39,7 @@ def is_smeared(view: Record, config: Record) -> bool:
     rules = config.views
     fall = rules.smeared_by if view.stirring <= rules.least_stirring else rules.stirring_smeared_by
     bar = min(view.usual_quality - fall, rules.smeared_quality)
-    return bool(view.settled and abs(view.pace) > rules.walking_speed and view.quality < bar)
+    return bool(view.settled and abs(view.pace) > rules.least_pace and view.quality < bar)
 
 
 @fast_kernel

@@ -44,7 +44,7 @@ def stage_crowd(
     middle, motions = meeting_point(rig.cameras)[:2], list[np.ndarray]()
     spread_m = 0.45 * np.sqrt(people)
     for _ in range(_CLIPS_A_PERSON * people):
-        clip = back_and_forth(clips[rng.integers(len(clips))], seconds)
+        clip = back_and_forth(clips[int(rng.integers(len(clips)))], seconds)
         # A clip that is hard to place gets many tries, or walks would be rare.
         for spot in middle + rng.normal(0, spread_m, (_SPOTS_A_CLIP, 2)):
             motion = body.placed(clip, spot, rng.uniform(-np.pi, np.pi))

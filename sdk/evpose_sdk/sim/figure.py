@@ -119,8 +119,8 @@ def _limbs(motion: np.ndarray, wardrobe: _Wardrobe, girth: float, rng: Random) -
     leg = np.array([0.083, 0.056, 0.039, 0.036]) * girth * rng.uniform(0.88, 1.2, 4)
     arm[:2] += 0.7 * wardrobe.looseness
     leg[:3] += wardrobe.looseness
-    sleeves = [wardrobe.ending(wardrobe.top, wardrobe.sleeve - n) for n in (0, 1)]
-    trousers = [wardrobe.ending(wardrobe.trousers, wardrobe.trouser_leg - n) for n in (0, 1)]
+    sleeves = [wardrobe.ending(wardrobe.top, float(wardrobe.sleeve - n)) for n in (0, 1)]
+    trousers = [wardrobe.ending(wardrobe.trousers, float(wardrobe.trouser_leg - n)) for n in (0, 1)]
     chains = (
         ((body.SHOULDERS, body.ELBOWS, body.WRISTS, body.FINGERS), arm, [*sleeves, wardrobe.skin]),
         ((body.HIPS, body.KNEES, body.ANKLES, body.TOES), leg, [*trousers, wardrobe.shoes]),

@@ -139,7 +139,7 @@ def random_sensor(rng: Random, trouble: float = 1) -> Sensor:
         hot_pixels=int(rng.integers(0, 50) * (rng.random() < 0.5)),
         hot_hz=log_uniform(rng, 10, 600),
         lamp_share=log_uniform(rng, 0.0003, 0.015) if rng.random() < 0.12 * trouble else 0,
-        lamp_hz=rng.choice([50, 100, 120]),
+        lamp_hz=float(rng.choice([50, 100, 120])),
         snapshots=snapshots,
     )
 
