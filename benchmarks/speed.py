@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -118,6 +119,23 @@ def _load(rig, take):
     return f"{1000 * np.mean(seconds):.2f}", f"{0.01 / np.mean(seconds):.1f}"
 
 
+def crowds():
+    """People exercise on a grid of spots, 1.1 m apart."""
+    spots = sorted(np.mgrid[-2:3, -2:3].reshape(2, -1).T * 1.1 + [0.3, 0.1], key=np.linalg.norm)
+    for people, cameras in ((1, 4), (2, 2), (4, 4), (8, 8), (16, 8)):
+        rig = scenes.corners(cameras)
+        take = scenes.group(rig, spots[:people], 0)
+        recordings = [SimpleNamespace(events=e, label_t_us=take.label_t_us) for e in take.events]
+        tracker, stretches, seconds = evpose.Tracker(rig), in_packets(recordings), []
+        for pushes in stretches:
+            began = time.perf_counter()
+            poses = [pose for push in pushes for pose in tracker.push(*push)]
+            seconds.append(time.perf_counter() - began)
+        mean_s = np.mean(seconds[100:])
+        found = len(poses[-1].people)
+        yield people, cameras, found, f"{1000 * mean_s:.2f}", f"{cnn_s() / mean_s:.0f}"
+
+
 def packets(rig, take):
     for count in (10, 1000, 100_000, 1_000_000):
         events = [r.events[r.events["t"] < (2e6 if count == 10 else 1e9)] for r in take]
@@ -149,4 +167,5 @@ def main():
         ["Two sensors of", "M events a second each", "From", "ms a pose", "Times real time"],
         loads(),
     )
+    table(["People", "Cameras", "Tracked at the end", "ms a pose", "Times faster"], crowds())
     table(["Events a packet", "µs a push", "ms a pose"], packets(rig, take))
