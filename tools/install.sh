@@ -20,4 +20,4 @@ supported='import sys; sys.exit(not (3, 12) <= sys.version_info < (3, 15))'
 if ! .venv/bin/python -c "$supported" 2>/dev/null; then
     "$uv" venv --quiet --seed --allow-existing .venv
 fi
-"$uv" pip install --python .venv --reinstall-package evpose ".${1:+[$1]}"
+"$uv" pip install --compile-bytecode --python .venv --reinstall-package evpose ".${1:+[$1]}"

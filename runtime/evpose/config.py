@@ -228,8 +228,8 @@ class LifeCycleConfig:
     #: The same for quality, if that adds less.
     neutral_quality: float = -2.0
     confirmed_neutral_quality: float = -6.0
-    #: These take its place beside a better view, and where a camera that has this much of the person in
-    #: plain view does not see them.
+    #: These take its place beside a better view, and where a camera that has this much of the
+    #: person in plain view does not see them.
     suspect_quality: float = 7.0
     confirmed_suspect_quality: float = 4.0
     plain_view: float = 0.6
