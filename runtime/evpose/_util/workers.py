@@ -8,10 +8,18 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from threading import Thread
 
+import numpy as np
+
+from evpose._util.spinning import spin_until_zero
+
 #: Does the share of that number. Shares have no data in common.
 Work = Callable[[int], None]
 _Outcomes = SimpleQueue[Exception | None]
-_Order = tuple[Work, int, _Outcomes]
+#: The work, its share, where to say how it went, and a count of the shares that are not done.
+_Order = tuple[Work, int, _Outcomes, np.ndarray]
+
+# The shares end at about the same time. On a desktop core, these take about 150 µs and 10 µs.
+_MOST_READS, _FURTHER_READS = 400_000, 30_000
 
 
 class WorkerPool:
@@ -32,14 +40,16 @@ class WorkerPool:
             self._workers.append(worker)
             worker.start()
         outcomes: _Outcomes = SimpleQueue()
+        pending = np.array([shares - 1])
         for share in range(1, shares):
-            self._orders.put((work, share, outcomes))
+            self._orders.put((work, share, outcomes, pending))
         try:
             work(0)
         finally:
             # If a thread has not had a core yet, or was lost in a fork, do not wait for it.
             while not self._orders.empty() and (order := self._take_back()):
                 _carry_out(*order)
+            spin_until_zero(pending, _MOST_READS, _FURTHER_READS if pending[0] else 0)
             for error in [outcomes.get() for _ in range(1, shares)]:
                 if error:
                     raise error from None
@@ -64,12 +74,13 @@ def _dismiss(orders: SimpleQueue[_Order | None], workers: list[Thread]) -> None:
         orders.put(None)
 
 
-def _carry_out(work: Work, share: int, outcomes: _Outcomes) -> None:
+def _carry_out(work: Work, share: int, outcomes: _Outcomes, pending: np.ndarray) -> None:
     try:
         work(share)
         outcomes.put(None)
     except Exception as error:
         outcomes.put(error)
+    pending[0] -= 1
 
 
 def _serve(orders: SimpleQueue[_Order | None]) -> None:
