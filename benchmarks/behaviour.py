@@ -45,7 +45,7 @@ def rows():
     yield "Their error", f"{1000 * errors.max():.0f} mm (mean {1000 * errors.mean():.0f})", "100 mm"
 
     found, lost = np.array([entry_and_exit_s(*run) for run in each(scenes.walking_through)]).T
-    yield "From walking wholly into a view until `tracked`", f"{found.max():.2f} s", "0.5 s"
+    yield "From walking wholly into a view until `tracked`", f"{found.max():.2f} s", "0.3 s"
     yield "From the last joint leaving both views until `absent`", f"{lost.max():.2f} s", "2 s"
     passed = [scenes.errors_of(*run)[100:].mean() for run in each(scenes.passed_behind)]
     yield (

@@ -13,7 +13,7 @@ _COLUMNS, _ROWS = 61, 15
 # Measured by benchmarks/accuracy.py at this distance: the baseline in metres, and the error in mm.
 _MEASURED_AT_M = 3.5
 _BASELINES_M = (0.06, 0.15, 0.6, 1.5, 4.0)
-_ERRORS_MM = (118, 95, 71, 51, 48)
+_ERRORS_MM = (113, 94, 66, 50, 47)
 
 
 def describe(rig: Rig) -> str:
